@@ -1,0 +1,1 @@
+"""recsim: a recommender engine to embed in a backend."""

@@ -1,0 +1,47 @@
+"""What all tables of settings share."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from recsim.errors import ConfigError
+
+
+def nearest_hint(name: object, known: Iterable[str]) -> str:
+    """The sentence that follows "there is no such name"."""
+    names = sorted(known)
+    close = difflib.get_close_matches(str(name), names, n=1)
+    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(names)}."
+
+
+class Section(BaseModel):
+    """A frozen table of settings, whose mistakes are `ConfigError`s that name their place."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise ConfigError(_describe(error)) from None
+
+    # Nested tables then skip __init__, so an error keeps its whole path.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, settings: Any) -> Any:
+        if isinstance(settings, Mapping):
+            for key in settings.keys() - cls.model_fields.keys():
+                raise ValueError(f'unknown key "{key}". {nearest_hint(key, cls.model_fields)}')
+        return settings
+
+
+def _describe(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"])) or "config"
+    if problem["type"] == "value_error":
+        return f"{place}: {problem['msg'].removeprefix('Value error, ')}"
+    return f"{place} = {problem['input']!r}: {problem['msg']}."

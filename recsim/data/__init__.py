@@ -1,0 +1,1 @@
+"""Ids, ratings, items and searches, in memory and on their way in."""

@@ -1,0 +1,102 @@
+"""Between ids and positions, in plain arrays that workers share through a memory map."""
+
+import zlib
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from recsim.data.ids import FROM_KEY, IdKind, encode, fingerprint
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Distinct keys in id order: integers by value, the rest by code point."""
+
+    kind: IdKind
+    text: np.ndarray  # uint8: the keys in UTF-8, end to end
+    offsets: np.ndarray  # int64: where each key starts, and the last one ends
+    hashes: np.ndarray  # uint32: the keys' CRCs, sorted
+    owners: np.ndarray  # int32: the position that each hash belongs to
+
+    @classmethod
+    def of(cls, keys: Sequence[str], kind: IdKind = "text") -> tuple["Vocabulary", np.ndarray]:
+        """The vocabulary of distinct keys in any order, and the position that each one got."""
+        sortable: Sequence[Any] = list(map(int, keys)) if kind == "integer" else list(keys)
+        order = sorted(range(len(sortable)), key=sortable.__getitem__)
+        encoded = [encode(str(sortable[index])) for index in order]
+        offsets = np.zeros(len(encoded) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
+        hashes = np.fromiter(map(zlib.crc32, encoded), np.uint32, len(encoded))
+        owners = np.argsort(hashes, kind="stable").astype(np.int32)
+        positions = np.empty(len(order), np.int32)
+        positions[order] = np.arange(len(order))
+        text = np.frombuffer(b"".join(encoded), np.uint8)
+        return cls(kind, text, offsets, hashes[owners], owners), positions
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Dask pickles its arguments, and the cached memoryviews can't go along.
+        return Vocabulary, (self.kind, self.text, self.offsets, self.hashes, self.owners)
+
+    def position(self, key: str) -> int:
+        """The key's position, or UNKNOWN."""
+        text, offsets, hashes, owners = self._views
+        spelt = encode(key)
+        crc = zlib.crc32(spelt)
+        slot = bisect_left(hashes, crc)
+        while slot < len(hashes) and hashes[slot] == crc:
+            owner = owners[slot]
+            if text[offsets[owner] : offsets[owner + 1]] == spelt:
+                return owner
+            slot += 1
+        return UNKNOWN
+
+    def positions(self, keys: Iterable[str]) -> np.ndarray:
+        return np.fromiter(map(self.position, keys), np.int32)
+
+    def positions_of_fingerprints(self, fingerprints: Iterable[str]) -> Iterator[int]:
+        for wanted in fingerprints:
+            crc = np.uint32(int(wanted[:8], 16))
+            owners = self.owners[
+                self.hashes.searchsorted(crc) : self.hashes.searchsorted(crc, "right")
+            ]
+            yield from (at for at in owners.tolist() if fingerprint(self.key(at)) == wanted)
+
+    def key(self, position: int) -> str:
+        return self.keys([position])[0]
+
+    def keys(self, positions: Iterable[int] | None = None) -> list[str]:
+        """The keys at these positions, or all of them."""
+        text, offsets, _, _ = self._views
+        if positions is None:
+            whole = bytes(text)
+            return [whole[start:end].decode() for start, end in pairwise(offsets)]
+        return [str(text[offsets[at] : offsets[at + 1]], "utf-8") for at in positions]
+
+    def ids(self, positions: Iterable[int] | None = None) -> list[Any]:
+        """Like `keys`, in the caller's type."""
+        keys = self.keys(positions)
+        return keys if self.kind == "text" else list(map(FROM_KEY[self.kind], keys))
+
+    def union(self, keys: Iterable[str], kind: IdKind) -> tuple["Vocabulary", np.ndarray]:
+        """This vocabulary with more keys, and the new position of each old one."""
+        own = self.keys()
+        new = list(set(keys).difference(own))
+        if not new and kind == self.kind:
+            return self, np.arange(len(self), dtype=np.int32)
+        wider, positions = Vocabulary.of(own + new, kind)
+        return wider, positions[: len(own)]
+
+    @cached_property
+    def _views(self) -> tuple[memoryview, memoryview, memoryview, memoryview]:
+        # Indexing a memoryview gives a plain int, at a third of NumPy's cost.
+        return self.text.data, self.offsets.data, self.hashes.data, self.owners.data

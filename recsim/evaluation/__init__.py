@@ -1,0 +1,1 @@
+"""Splits, metrics, tuning and the report."""

@@ -1,0 +1,1 @@
+"""A build's immutable arrays, how they are fitted, and the questions they answer."""

@@ -1,0 +1,1 @@
+"""Similarity for every kind of object."""
