@@ -41,13 +41,17 @@ class Factors:
 def fit_factors(
     ratings: Ratings, liked: np.ndarray, settings: AlsSettings, workers: Workers
 ) -> Factors:
+    if settings.regularization is None:
+        # 100 suits real data of many sizes, but it would shrink a tiny set's factors to nothing.
+        by_size = float(np.clip(0.4 * np.sqrt(np.count_nonzero(liked)), 1, 100))
+        settings = settings.model_copy(update={"regularization": by_size})
     items = np.zeros((len(ratings.items), settings.factors), np.float32)
     if liked.any():
         items = _item_factors(ratings, liked, settings, workers.threads)
     wide = items.astype(np.float64)
     norms = np.linalg.norm(wide, axis=1)
     inverse_norms = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-30)
-    gram = wide.T @ wide + settings.regularization * np.eye(settings.factors)
+    gram = wide.T @ wide + np.eye(settings.factors) * settings.regularization
     return Factors(items, inverse_norms.astype(np.float32), gram, settings.alpha)
 
 
