@@ -1,0 +1,193 @@
+"""Whole columns checked at once.
+
+Each check has a quick way for a clean column. Any other goes through the rule for single cells,
+once for each distinct value, so the two can't disagree about what is wrong.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from recsim.data.cells import MAX_COUNT, MAX_RATING, count_in, key_in, query_in, rating_in
+from recsim.data.ids import IdKind, fits, kind_of
+from recsim.data.spelling import Problem, decimal_mark_of, is_blank
+from recsim.limits import MAX_ID_BYTES, MAX_QUERY_CHARACTERS
+
+# What a spreadsheet leaves of a long number, such as an ISBN, and a cell that ran over its line.
+_DAMAGED_IN_FILE = re.compile(r"\n|\A[0-9][.,][0-9]+E\+[1-9][0-9]\Z")
+
+
+class Checked(NamedTuple):
+    values: Any
+    problems: np.ndarray | None = None  # A Problem or None for each row; None if all are good.
+
+
+def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's code, and the cell that each code stands for."""
+    if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
+        cells = column.to_numpy(object)
+        if not _hash_apart(cells):
+            return _distinct_objects(cells)
+        codes, found = pd.factorize(cells)
+    else:
+        codes, found = pd.factorize(column.array)
+    # As Python floats, narrow ones would hide that they have lost digits.
+    levels = list(found) if found.dtype.kind == "f" else found.tolist()
+    if len(codes) and codes.min() < 0:
+        codes = np.where(codes < 0, len(levels), codes)
+        levels.append(None)
+    return codes, levels
+
+
+def read_each(codes: np.ndarray, cells: list[Any], read: Callable[[Any], Any], fill: Any) -> Checked:
+    """The result for each distinct cell, and the problems by row."""
+    values, problems = [], np.full(len(cells), None)
+    for at, cell in enumerate(cells):
+        try:
+            values.append(read(cell))
+        except Problem as problem:
+            values.append(fill)
+            problems[at] = problem.with_traceback(None)
+    return Checked(values, problems[codes] if problems.any() else None)
+
+
+def categorical(codes: np.ndarray, keys: list[str]) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, pd.Index(keys, dtype=object), validate=False)
+
+
+def check_keys(
+    column: pd.Series, kind: IdKind | None, *, optional: bool, untyped: bool
+) -> tuple[Checked, set[IdKind]]:
+    """A Categorical of keys, and the types in which the ids came."""
+    codes, cells = distinct(column)
+    types = set(map(type, cells))
+    if types == {int} and kind != "uuid" and max(map(abs, cells)) < 2**64:
+        return Checked(categorical(codes, list(map(str, cells)))), {"integer"}
+    if types == {str} and _are_plain_keys(cells, kind):
+        return Checked(categorical(codes, cells)), {"text"}
+
+    def read(cell: object) -> str | None:
+        if optional and is_blank(cell):
+            return None
+        if untyped and (damage := _DAMAGED_IN_FILE.search(str(cell))):
+            raise Problem(
+                "runs over the end of its line. Look for a stray quote."
+                if damage[0] == "\n"
+                else "is a long id that a spreadsheet has rounded. Export that column as text."
+            )
+        return key_in(cell, kind)
+
+    keys, problems = read_each(codes, cells, read, None)
+    kinds = {kind_of(cell) for cell, key in zip(cells, keys, strict=True) if key is not None}
+    return Checked(_merged(codes, keys), problems), kinds
+
+
+def check_queries(column: pd.Series) -> Checked:
+    codes, cells = distinct(column)
+    if set(map(type, cells)) == {str} and _are_plain(cells, MAX_QUERY_CHARACTERS):
+        return Checked(categorical(codes, cells))
+    queries, problems = read_each(codes, cells, query_in, None)
+    return Checked(_merged(codes, queries), problems)
+
+
+class Numbers:
+    """Checks one column's numbers, and remembers its decimal mark from batch to batch."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self._decimal = decimal
+
+    def ratings(self, column: pd.Series, usual_decimal: str | None) -> Checked:
+        values = as_floats(column)
+        if values is not None and not ((values > MAX_RATING) | (values < -MAX_RATING)).any():
+            return Checked(values)
+        return self._each(column, usual_decimal, rating_in, np.float64)
+
+    def counts(self, column: pd.Series, usual_decimal: str | None, default: int) -> Checked:
+        values = as_floats(column)
+        if values is not None:
+            missing = np.isnan(values)
+            if (missing | (values == values.clip(0, MAX_COUNT).round())).all():
+                return Checked(np.where(missing, default, values).astype(np.int32))
+        return self._each(
+            column, usual_decimal, lambda cell, mark: count_in(cell, mark, default), np.int32
+        )
+
+    def _each(
+        self, column: pd.Series, usual: str | None, read: Callable[..., float], dtype: type
+    ) -> Checked:
+        codes, cells = distinct(column)
+        mark = self._decimal or decimal_mark_of(cells, usual)
+        if mark != usual:
+            self._decimal = mark
+        values, problems = read_each(codes, cells, lambda cell: read(cell, mark), 0)
+        return Checked(np.array(values, dtype)[codes], problems)
+
+
+def as_floats(column: pd.Series) -> np.ndarray | None:
+    """The column with NaN for missing cells, if it holds nothing but numbers."""
+    plain_objects = column.dtype == object and infer_dtype(column) in (
+        "floating",
+        "integer",
+        "mixed-integer-float",
+    )
+    if not plain_objects and column.dtype.kind not in "iufb":
+        return None
+    try:
+        return column.to_numpy(np.float64, na_value=np.nan)
+    except OverflowError:
+        return None
+
+
+def _hash_apart(cells: np.ndarray) -> bool:
+    """pandas takes True for 1, and ends text at a NUL or a lone surrogate."""
+    kind = infer_dtype(cells)
+    if kind != "string":
+        return kind in ("integer", "floating", "empty")
+    try:
+        return _is_storable("".join(cells.tolist()))
+    except TypeError:  # With a missing cell among them, pandas compares whole objects.
+        return True
+
+
+def _distinct_objects(cells: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    typed = list(zip(map(type, cells), cells, strict=True))
+    try:
+        places = {pair: at for at, pair in enumerate(dict.fromkeys(typed))}
+    except TypeError:  # Lists have no hash.
+        return np.arange(len(cells)), cells.tolist()
+    return np.fromiter(map(places.get, typed), np.intp, len(typed)), [cell for _, cell in places]
+
+
+def _is_storable(text: str) -> bool:
+    try:
+        return "\0" not in text and (text.isascii() or bool(text.encode()))
+    except UnicodeEncodeError:
+        return False
+
+
+def _are_plain(texts: list[str], longest: int) -> bool:
+    return (
+        max(map(len, texts)) <= longest
+        and all(map(str.strip, texts))
+        and _is_storable("".join(texts))
+    )
+
+
+def _are_plain_keys(keys: list[str], kind: IdKind | None) -> bool:
+    joined = "".join(keys)
+    return (
+        _are_plain(keys, MAX_ID_BYTES // 4)  # A character takes up to four bytes.
+        and "\n" not in joined
+        and "E+" not in joined
+        and (kind in (None, "text") or all(fits(key, kind) for key in keys))
+    )
+
+
+def _merged(codes: np.ndarray, keys: list[str | None]) -> pd.Categorical:
+    """7 and "7" are two cells but one key; None is no key."""
+    places, merged = pd.factorize(np.array(keys, object))
+    return categorical(places[codes], merged)

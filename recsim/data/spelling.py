@@ -1,0 +1,80 @@
+"""How people write numbers, and how they write nothing."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+
+
+# Only where a number or a time is due: as an id or a title, "NA" is just text.
+_NO_VALUE = frozenset(["", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "\\n"])
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?=[.,]?[0-9])([0-9]*|[1-9][0-9]{{0,2}}(?:[{grouping}' \u2019\xa0\u202f][0-9]{{3}})+)"
+        rf"([{mark}][0-9]*)?([eE][+-]?[0-9]+)?"
+    )
+    for mark, grouping in (".,", ",.")
+}
+_GROUPING = {
+    mark: str.maketrans({mark: ".", **dict.fromkeys(grouping + "' \u2019\xa0\u202f")})
+    for mark, grouping in (".,", ",.")
+}
+
+
+class Problem(Exception):
+    """What is wrong with a cell, worded to follow its value. The caller adds the place."""
+
+    def __init__(self, text: str, *, past_limit: bool = False) -> None:
+        super().__init__(text)
+        self.past_limit = past_limit
+
+
+class Ambiguity(Problem):
+    """The cell can be read in two ways. That takes an option: skipping such rows would not do."""
+
+
+def is_blank(cell: object) -> bool:
+    """None, white space, or the missing value of NumPy or pandas."""
+    if isinstance(cell, str):
+        return not cell or cell.isspace()
+    if cell is None or type(cell).__name__ == "NAType":
+        return True
+    return not isinstance(cell, np.ndarray) and bool(cell != cell)
+
+
+def is_missing(cell: object) -> bool:
+    return cell.strip().lower() in _NO_VALUE if isinstance(cell, str) else is_blank(cell)
+
+
+def readings_of(text: str) -> dict[str, float]:
+    """The number that the text spells, for each decimal mark with which it spells one."""
+    text = text.strip().replace("\u2212", "-")
+    return {
+        mark: float(text.translate(_GROUPING[mark]))
+        for mark, pattern in _NUMBER.items()
+        if pattern.fullmatch(text)
+    }
+
+
+def number_in(text: str, decimal: str | None) -> float:
+    readings = readings_of(text)
+    if not readings:
+        raise Problem("is not a number.")
+    if decimal in readings:
+        return readings[decimal]
+    if len(set(readings.values())) > 1:
+        raise Ambiguity(
+            f'is {readings["."]:g} with decimal="." and {readings[","]:g} with decimal=",". '
+            "Say which with that option."
+        )
+    return next(iter(readings.values()))
+
+
+def decimal_mark_of(cells: Iterable[object], usual: str | None) -> str | None:
+    """The mark that a column's own numbers show: "4,5" settles what "1,234" leaves open."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    if not any("," in text for text in texts) and usual == ".":
+        return usual
+    marks = {mark for text in texts if len(found := readings_of(text)) == 1 for mark in found}
+    return marks.pop() if len(marks) == 1 else None
