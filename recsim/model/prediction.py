@@ -1,6 +1,12 @@
-"""Estimated ratings: a baseline, corrected by how similar items departed from theirs."""
+"""Estimated ratings: a baseline, moved by how far the neighbours' ratings were from theirs.
 
-from dataclasses import dataclass
+    shift = sum(s^2 * residual) / (sum(s^2) + damping)
+
+The sums run over the target's neighbours that the user has rated, or over the user's neighbours
+who have rated the target. s is a shrunk cosine between residuals.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,54 +15,129 @@ from recsim.config.prediction import PredictionSettings
 from recsim.data.feedback import Feedback
 from recsim.data.graph import Graph
 from recsim.data.ratings import Ratings
+from recsim.data.vocabulary import UNKNOWN
+from recsim.model.baselines import Baselines, fit_baselines
+from recsim.neighbourhood.rated import UserIndex, user_index
 from recsim.neighbourhood.search import find_neighbours
+from recsim.runtime.compiled import kernel, step
 from recsim.runtime.workers import Workers
+
+# Added to residuals before they are compared, so that having been rated together counts too.
+_TOGETHERNESS = np.float32(0.4)
+
+
+@dataclass(frozen=True, eq=False)
+class Raters:
+    """Every user's residuals in CSR form, and the index that finds a history's neighbours."""
+
+    index: UserIndex
+    indptr: np.ndarray
+    items: np.ndarray
+    residuals: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    mean: float
-    low: float
-    high: float
-    item_bias: np.ndarray
-    graph: Graph
+    """Holds `similar_items` or `raters`, whichever kind of neighbour it was fitted with."""
+
+    baselines: Baselines
+    damping: float
+    similar_items: Graph | None
+    raters: Raters | None
 
     def predict(
         self, user: int, items: np.ndarray, values: np.ndarray, targets: np.ndarray
     ) -> np.ndarray:
-        rated = ~np.isnan(values) & (items >= 0)
-        residuals = values[rated] - self.mean - self.item_bias[items[rated]]
-        user_bias = residuals.sum() / (len(residuals) + 5)
-        by_item = dict(zip(items[rated].tolist(), residuals - user_bias, strict=True))
-        estimates = np.full(len(targets), self.mean + user_bias, np.float64)
-        for at in np.flatnonzero(targets >= 0):
-            row = zip(*self.graph.row(targets[at]), strict=True)
-            pairs = np.array([(s, s * by_item[i]) for i, s in row if i in by_item]).reshape(-1, 2)
-            weight, total = pairs.sum(0)
-            estimates[at] += self.item_bias[targets[at]] + total / (weight + 0.1)
-        return estimates.clip(self.low, self.high)
+        """Ratings of `targets` by the user with this history. Any position may be UNKNOWN."""
+        rated = (~np.isnan(values)).nonzero()[0]
+        rated = rated[items[rated].argsort()]
+        items = items[rated].astype(np.int32, copy=False)
+        targets = np.array(targets, np.int32)
+        habits, residuals = self.baselines.fit_users(
+            np.array([0, len(items)]), items, values[rated]
+        )
+        shifts = np.zeros(len(targets))
+        if self.similar_items is not None:
+            _shift_by_items(*self.similar_items, items, residuals, targets, self.damping, shifts)
+        if (raters := self.raters) is not None:
+            known = items != UNKNOWN
+            others, similarities = raters.index.neighbours(
+                items[known], residuals[known] + _TOGETHERNESS, known[known], user
+            )
+            rows = raters.indptr, raters.items, raters.residuals
+            _shift_by_users(*rows, others, similarities, targets, self.damping, shifts)
+        return self.baselines.estimates(habits[0], targets, shifts)
 
     def warm_up(self) -> None:
-        self.predict(-1, np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(1, np.int32))
+        first = np.zeros(1, np.int32)
+        self.predict(UNKNOWN, first, np.ones(1, np.float32), first)
 
 
 def fit_predictor(
     ratings: Ratings, feedback: Feedback, settings: PredictionSettings, workers: Workers
 ) -> Predictor | None:
-    """None where nothing is rated."""
-    rated = ratings.subset(~np.isnan(ratings.values))
-    if not len(rated):
+    """None for plain events, which have no values to predict."""
+    is_rated = ~np.isnan(ratings.values)
+    if feedback.kind == "events" or not is_rated.any():
         return None
-    users, items = rated.user_of_entries(), rated.indices
-    mean = float(rated.values.mean(dtype=np.float64))
-    centred = rated.values - mean
+    rated = replace(ratings, times=None).subset(is_rated)
+    baselines, residuals = fit_baselines(rated, float(feedback.low), float(feedback.high))
+    cosine = NeighbourSettings(measure="cosine", k=settings.k, shrinkage=settings.shrinkage)
+    if settings.neighbours == "items":
+        residuals += _TOGETHERNESS
+        graph = find_neighbours(rated.matrix(residuals).T, cosine, workers)
+        return Predictor(baselines, settings.damping, graph, None)
+    compared = replace(rated, values=residuals + _TOGETHERNESS)
+    index = user_index(compared, np.ones(len(rated), bool), cosine)
+    raters = Raters(index, rated.indptr, rated.indices, residuals)
+    return Predictor(baselines, settings.damping, None, raters)
 
-    def damped_means(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
-        return np.bincount(groups, values, size) / (np.bincount(groups, minlength=size) + 5)
 
-    item_bias = damped_means(items, centred, len(rated.items))
-    user_bias = damped_means(users, centred - item_bias[items], len(rated.users))
-    residuals = (centred - item_bias[items] - user_bias[users]).astype(np.float32)
-    cosine = NeighbourSettings(measure="cosine", k=settings.k, shrinkage=100)
-    graph = find_neighbours(rated.matrix(residuals).T, cosine, workers)
-    return Predictor(mean, feedback.low, feedback.high, item_bias.astype(np.float32), graph)
+@kernel
+def _shift_by_items(
+    indptr: np.ndarray,
+    neighbours: np.ndarray,
+    similarities: np.ndarray,
+    items: np.ndarray,
+    residuals: np.ndarray,
+    targets: np.ndarray,
+    damping: float,
+    shifts: np.ndarray,
+) -> None:
+    for slot, target in enumerate(targets):
+        if target == UNKNOWN:
+            continue
+        total, weights = 0.0, damping
+        for at in range(indptr[target], indptr[target + 1]):
+            found = _find(items, 0, len(items), neighbours[at])
+            if found != UNKNOWN:
+                weight = similarities[at] * similarities[at]
+                total, weights = total + weight * residuals[found], weights + weight
+        shifts[slot] = total / weights
+
+
+@kernel
+def _shift_by_users(
+    indptr: np.ndarray,
+    items: np.ndarray,
+    residuals: np.ndarray,
+    neighbours: np.ndarray,
+    similarities: np.ndarray,
+    targets: np.ndarray,
+    damping: float,
+    shifts: np.ndarray,
+) -> None:
+    for slot, target in enumerate(targets):
+        total, weights = 0.0, damping
+        for at, other in enumerate(neighbours):
+            found = _find(items, indptr[other], indptr[other + 1], target)
+            if found != UNKNOWN:
+                weight = similarities[at] * similarities[at]
+                total, weights = total + weight * residuals[found], weights + weight
+        shifts[slot] = total / weights
+
+
+@step
+def _find(ascending: np.ndarray, start: int, end: int, wanted: int) -> int:
+    at = start + np.searchsorted(ascending[start:end], wanted)
+    return int(at) if at < end and ascending[at] == wanted else UNKNOWN
