@@ -1,1 +1,1 @@
-"""Related searches."""
+"""Related searches: from a query log to suggestions."""

@@ -1,0 +1,148 @@
+"""Related searches, from a query log."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsim.clustering import cluster
+from recsim.config.queries import QuerySettings
+from recsim.data.searches import ABSENT, SearchLog
+from recsim.data.vocabulary import UNKNOWN, Vocabulary
+from recsim.queries.grouping import run_starts
+from recsim.queries.guards import shown_queries, shown_spellings
+from recsim.queries.ranking import ANY_CLUSTER, Traits
+from recsim.queries.related import RelatedSearches
+from recsim.queries.rows import SparseRows
+from recsim.queries.signals import Clicks, count_clicks, title_words, visit_links
+from recsim.queries.similar import similar_queries
+from recsim.queries.summary import notes_on
+from recsim.queries.tally import tally
+from recsim.queries.text_index import QueryWords, TextIndex
+from recsim.queries.titles import TitleWords, misspelt_queries
+from recsim.queries.vectors import QueryVectors
+from recsim.queries.wording import variant_key, words
+from recsim.runtime.workers import Workers
+
+
+class _Shown(NamedTuple):
+    """What the log says of the queries that pass the guards."""
+
+    texts: list[str]
+    spellings: list[str]
+    votes: np.ndarray
+    support: np.ndarray
+    clicks: Clicks
+    visits: csr_array
+    summary: dict[str, Any]
+
+
+def fit_related(
+    log: SearchLog,
+    items: Vocabulary,
+    titles: list[str | None] | None,
+    settings: QuerySettings,
+    blocked: frozenset[str],
+    workers: Workers,
+) -> RelatedSearches:
+    """`items` holds every clicked item, and `titles` goes by its positions."""
+    local = Workers(workers.threads)  # Only the search for neighbours is worth sending to Dask.
+    shown = _read(log, items, settings, blocked)
+    bags = list(map(words, shown.texts))
+    query_words = QueryWords.of(bags, shown.votes)
+    clicked_words = csr_array((len(bags), 0), dtype=np.float32)
+    misspelt = np.zeros(len(bags), bool)
+    if titles and shown.clicks.linking.nnz:
+        in_titles = TitleWords.of(titles)
+        clicked_words = title_words(shown.clicks.linking, in_titles.vectors, local)
+        misspelt = misspelt_queries(query_words, in_titles, SparseRows.of(clicked_words))
+    if misspelt.any():
+        spelt_right = [[] if wrong else bag for bag, wrong in zip(bags, misspelt, strict=True)]
+        query_words = QueryWords.of(spelt_right, shown.votes)
+
+    signals = QueryVectors.of(
+        [shown.clicks.linking, clicked_words, shown.visits],
+        [settings.clicks_weight, settings.titles_weight, settings.visits_weight],
+    )
+    popularity = np.where(misspelt, 0, _popularity(shown.votes)).astype(np.float32)
+    graph = similar_queries(signals, popularity, settings.popularity_weight, settings.k, workers)
+    families, family, head_of = _families(shown.texts, bags, popularity)
+    labels = _clusters(signals.rows, settings.clusters, local)
+    summary = shown.summary | {
+        "misspelt": int(misspelt.sum()),
+        "with_neighbours": int(np.count_nonzero(np.diff(graph.indptr))),
+        "clusters": int(labels.max(initial=-1)) + 1,
+    }
+    spellings, spelling_of = Vocabulary.of(shown.spellings)
+    return RelatedSearches(
+        settings=settings,
+        queries=Vocabulary.of(shown.texts)[0],
+        spellings=spellings,
+        spelling_of=spelling_of,
+        families=families,
+        head_of=head_of,
+        traits=Traits(popularity, shown.support.astype(np.float32), family, labels),
+        graph=graph,
+        signals=signals,
+        clicks=SparseRows.of(shown.clicks.shares),
+        text=TextIndex.of(query_words, shown.votes),
+        summary=summary,
+        notes=notes_on(summary, settings, log),
+    )
+
+
+def _read(
+    log: SearchLog, items: Vocabulary, settings: QuerySettings, blocked: frozenset[str]
+) -> _Shown:
+    """Nothing about a query that is held back gets past this function, except that it counts."""
+    counted = tally(log, settings)
+    shown, held_back = shown_queries(counted, settings, blocked)
+    position = np.full(len(counted.texts), UNKNOWN, np.int32)
+    position[shown] = np.arange(len(shown))
+    rows = counted.rows._replace(query=position[counted.rows.query])
+    searches = counted.searches._replace(query=position[counted.searches.query])
+    item = np.append(items.positions(log.item_keys), np.int32(ABSENT))[log.item]
+    guarded = settings.min_users > 1
+    return _Shown(
+        texts=[counted.texts[at] for at in shown.tolist()],
+        spellings=shown_spellings(log, counted, shown, settings.min_users),
+        votes=counted.votes[shown],
+        support=counted.support[shown],
+        clicks=count_clicks(rows, item, (len(shown), len(items)), guarded),
+        visits=visit_links(searches, counted.votes[shown], guarded),
+        summary={
+            "rows": len(log),
+            "queries": len(shown) + sum(held_back.values()),
+            "kept": len(shown),
+            "held_back": held_back,
+        },
+    )
+
+
+def _popularity(votes: np.ndarray) -> np.ndarray:
+    return np.log1p(votes) / np.log1p(votes.max(initial=1))
+
+
+def _families(
+    texts: list[str], bags: list[list[str]], popularity: np.ndarray
+) -> tuple[Vocabulary, np.ndarray, np.ndarray]:
+    """The variant keys, each query's among them, and the most popular query of each."""
+    number: dict[str, int] = {}
+    numbers = [number.setdefault(key, len(number)) for key in map(variant_key, texts, bags)]
+    families, positions = Vocabulary.of(list(number))
+    family = positions[np.array(numbers, np.int32)]
+    order = np.lexsort((-popularity, family)).astype(np.int32)
+    return families, family, order[run_starts(family[order])]
+
+
+def _clusters(vectors: SparseRows, wanted: int | None, workers: Workers) -> np.ndarray:
+    labels = np.full(len(vectors.indptr) - 1, ANY_CLUSTER, np.int32)
+    described = np.flatnonzero(np.diff(vectors.indptr))
+    k = min(math.ceil(math.sqrt(len(described) / 2)) if wanted is None else wanted, len(described))
+    if k:
+        rows = vectors.to_csr()[described]
+        labels[described] = cluster(
+            rows, "kmeans", k=k, measure="cosine", quality=False, threads=workers.threads
+        ).labels
+    return labels

@@ -1,0 +1,90 @@
+"""The known words that are an edit or two from a typed one, found without a scan.
+
+Two words within d edits become equal when at most d letters are deleted from each, so the index
+holds a hash of every such deletion (the symmetric delete method), of the first letters only.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from rapidfuzz.distance import OSA
+
+from recsim.data.vocabulary import UNKNOWN, Vocabulary
+from recsim.queries.grouping import run_starts
+
+SHORTEST_FOR_EDITS = (4, 7)  # Letters that a typed word needs for one edit, and for two.
+MOST_CANDIDATES = 30  # For one deletion.
+
+_PREFIX = 8
+_BASE = 0x9E3779B1
+
+
+def _multipliers(most_deleted: int) -> np.ndarray:
+    """A column a way to delete letters: a word's code points times this are its hashes."""
+    columns = []
+    for count in range(most_deleted + 1):
+        for kept in combinations(range(_PREFIX), _PREFIX - count):
+            column = np.zeros(_PREFIX, np.uint32)
+            column[list(kept)] = [pow(_BASE, power + 1, 2**32) for power in range(len(kept))]
+            columns.append(column)
+    return np.column_stack(columns)
+
+
+_MULTIPLIERS = {edits: _multipliers(edits) for edits in (1, 2)}
+
+
+@dataclass(frozen=True, eq=False)
+class Speller:
+    words: Vocabulary
+    usage: np.ndarray  # float32 by word: the more used of two corrections wins.
+    hashes: np.ndarray  # uint32, sorted
+    owners: np.ndarray  # int32: each hash's word, the most used first.
+
+    @classmethod
+    def of(cls, words: Vocabulary, usage: np.ndarray) -> "Speller":
+        keys = words.keys()
+        by_usage = np.argsort(-usage, kind="stable").astype(np.int32)
+        spelt = by_usage[[_is_spelt(keys[at]) for at in by_usage.tolist()]]
+        hashes = _hashes([keys[at] for at in spelt.tolist()], edits=2).astype(np.uint64)
+        entries = np.sort(hashes << 32 | np.arange(len(spelt), dtype=np.uint64)[:, None], axis=None)
+        entries = entries[run_starts(entries)]
+        owners = spelt[entries.astype(np.uint32)]
+        return cls(words, usage.astype(np.float32), (entries >> 32).astype(np.uint32), owners)
+
+    def nearest(self, word: str) -> int:
+        """The most used of the other words that take the fewest edits, or UNKNOWN."""
+        for edits in range(1, edits_allowed(word) + 1):
+            if close := self.within(word, edits):
+                return max(close, key=self.usage.__getitem__)
+        return UNKNOWN
+
+    def within(self, word: str, edits: int) -> list[int]:
+        """The other words that are at most this many edits away, in ascending position."""
+        hashes = _hashes([word], edits)[0]
+        starts = self.hashes.searchsorted(hashes).tolist()
+        ends = self.hashes.searchsorted(hashes, "right").tolist()
+        owners, found = self.owners.data, set[int]()
+        for start, end in zip(starts, ends, strict=True):
+            if end > start:
+                found.update(owners[start : min(end, start + MOST_CANDIDATES)])
+        candidates = sorted(found)
+        return [
+            position
+            for position, other in zip(candidates, self.words.keys(candidates), strict=True)
+            if 0 < OSA.distance(word, other) <= edits
+        ]
+
+
+def edits_allowed(word: str) -> int:
+    return sum(len(word) >= least for least in SHORTEST_FOR_EDITS) if _is_spelt(word) else 0
+
+
+def _is_spelt(word: str) -> bool:
+    """A number that is one digit off is another number, and no misspelling."""
+    return len(word) >= 3 and not word[0].isdigit()
+
+
+def _hashes(words: list[str], edits: int) -> np.ndarray:
+    code_points = np.array(words, f"U{_PREFIX}").view(np.uint32).reshape(-1, _PREFIX)
+    return code_points @ _MULTIPLIERS[edits]

@@ -1,0 +1,57 @@
+"""The words of a normalised query."""
+
+import re
+from functools import lru_cache
+
+from recsim.data.query_text import normalise
+from recsim.similarity.bags import folded
+
+# Chinese, Japanese, Thai, Lao, Khmer and Burmese are written without spaces.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+# `\w` would cut Indic words at their vowel signs, so name what ends a word instead.
+_BREAKS = "\x00-/:-@\\[-`{-\xbf\u060c\u061f\u0964\u2010-\u206f\u3000-\u3004\u3008-\u303f"
+_WORD = re.compile(
+    f"[{_UNSPACED}]+|[0-9]+(?:[./][0-9]+)*|[^0-9{_BREAKS}{_UNSPACED}]+(?:[+#]+(?![a-z]))?"
+)
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+_DIGIT_GAP = re.compile(r"(?<![0-9]) | (?![0-9])")
+
+FILLERS = frozenset(["a", "an", "and", "by", "for", "in", "of", "on", "or", "the", "to", "with"])
+
+
+def words(text: str) -> list[str]:
+    """Singular words and numbers. Text without spaces gives overlapping pairs of characters.
+
+    >>> words("c++ t-shirts, 2.5kg")
+    ['c++', 't', 'shirt', '2.5', 'kg']
+    """
+    found = list(map(singular, _WORD.findall(folded(text).replace("'", ""))))
+    return found if text.isascii() else [piece for word in found for piece in _pieces(word)]
+
+
+def variant_key(query: str, query_words: list[str]) -> str:
+    """Equal for queries that differ only in spacing, punctuation, accents or English plurals."""
+    return _DIGIT_GAP.sub("", " ".join(query_words)) or query
+
+
+def key_of_query(query: str) -> str:
+    """What a query shares with its variants."""
+    text = normalise(query)
+    return variant_key(text, words(text))
+
+
+@lru_cache(maxsize=1 << 16)
+def singular(word: str) -> str:
+    """A stem that an English noun shares with its plural. It need not be a word."""
+    if len(word) < 4 or word.endswith(("ss", "us")):
+        return word
+    if word.endswith(("sses", "shes", "ches", "xes")):
+        return word[:-2]
+    stem = word.removesuffix("s")
+    return stem[:-2] + "y" if len(stem) > 3 and stem.endswith("ie") else stem
+
+
+def _pieces(word: str) -> list[str]:
+    if len(word) > 2 and _IS_UNSPACED(word):
+        return [word[at : at + 2] for at in range(len(word) - 1)]
+    return [word]
