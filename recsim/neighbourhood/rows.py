@@ -1,0 +1,143 @@
+"""Sparse rows as the kernels read them, and the passes that prepare them."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsim.runtime.compiled import kernel
+from recsim.runtime.workers import Workers
+
+# Half stars are whole numbers once doubled. No measure changes with the scale of the values.
+BYTE_SCALE = 2
+_LEAST_ENTRIES_A_THREAD = 200_000
+
+
+class Rows(NamedTuple):
+    """A CSR matrix. Unsigned indices spare the kernels Numba's test for negative ones."""
+
+    indptr: np.ndarray  # uint64
+    indices: np.ndarray  # uint32
+    values: np.ndarray  # uint8 where `as_bytes` allows, else float32 or float64
+
+    @classmethod
+    def of(cls, indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> "Rows":
+        # Read-only or strided arrays would have every kernel compiled again.
+        narrow = np.require(indices, np.int32, "CW").view(np.uint32)
+        return cls(indptr.astype(np.uint64), narrow, np.require(values, None, "CW"))
+
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.indptr.view(np.int64))
+
+
+def run_passes(function: Any, blocks: list[tuple[Any, ...]], workers: Workers) -> list[Any]:
+    """`function(*block)` for each block, on local threads, which may write to shared arrays."""
+    return list(workers.local.map(_call, function, blocks, progress=None))
+
+
+def _call(function: Any, arguments: tuple[Any, ...]) -> Any:
+    return function(*arguments)
+
+
+def split_evenly(lengths: np.ndarray, workers: Workers, width: int = 0) -> list[slice]:
+    """Runs of rows with about as many entries each, for threads that keep `width` counters."""
+    ends = np.cumsum(lengths)
+    total = int(ends[-1]) if len(ends) else 0
+    parts = max(1, min(workers.threads, total // max(_LEAST_ENTRIES_A_THREAD, 2 * width)))
+    cuts = ends.searchsorted(np.arange(1, parts) * total // parts).tolist()
+    return [slice(*run) for run in pairwise([0, *cuts, len(lengths)])]
+
+
+def as_bytes(values: np.ndarray, workers: Workers) -> np.ndarray | None:
+    """The values times BYTE_SCALE, if all are then whole numbers from 1 to 255."""
+    values = np.require(values, np.float32, "CW")
+    codes = np.empty(len(values), np.uint8)
+    parts = max(1, min(workers.threads, len(values) // _LEAST_ENTRIES_A_THREAD))
+    blocks = list(zip(np.array_split(values, parts), np.array_split(codes, parts), strict=True))
+    return codes if all(run_passes(_encode, blocks, workers)) else None
+
+
+@kernel
+def _encode(values: np.ndarray, codes: np.ndarray) -> bool:
+    fits = True
+    for at in range(len(values)):
+        scaled = values[at] * np.float32(BYTE_SCALE)
+        code = np.int32(min(max(scaled, np.float32(1)), np.float32(255)))
+        codes[at] = code
+        fits &= np.float32(code) == scaled
+    return fits
+
+
+def column_lengths(rows: Rows, width: int, workers: Workers) -> np.ndarray:
+    runs = split_evenly(rows.lengths(), workers, width)
+    return _counts_by_run(rows, runs, width, workers).sum(axis=0, dtype=np.int64)
+
+
+def _counts_by_run(rows: Rows, runs: list[slice], width: int, workers: Workers) -> np.ndarray:
+    counts = np.zeros((len(runs), width), np.uint32)
+    blocks = [
+        (rows.indices[rows.indptr[run.start] : rows.indptr[run.stop]], own)
+        for run, own in zip(runs, counts, strict=True)
+    ]
+    run_passes(_count, blocks, workers)
+    return counts
+
+
+@kernel
+def _count(indices: np.ndarray, counts: np.ndarray) -> None:
+    for index in indices:
+        counts[index] += 1
+
+
+def plan_places(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From each run's entries in each column: the columns' indptr, and where each run starts."""
+    indptr = np.zeros(counts.shape[1] + 1, np.uint64)
+    np.cumsum(counts.sum(axis=0, dtype=np.uint64), out=indptr[1:])
+    places = np.empty(counts.shape, np.uint64)
+    places[0] = indptr[:-1]
+    for run in range(1, len(counts)):
+        np.add(places[run - 1], counts[run - 1], out=places[run])
+    return indptr, places
+
+
+def transposed(rows: Rows, width: int, workers: Workers) -> Rows:
+    runs = split_evenly(rows.lengths(), workers, width)
+    indptr, places = plan_places(_counts_by_run(rows, runs, width, workers))
+    result = Rows(indptr, np.empty_like(rows.indices), np.empty_like(rows.values))
+    blocks = [
+        (rows, run.start, run.stop, own, result) for run, own in zip(runs, places, strict=True)
+    ]
+    run_passes(_transpose, blocks, workers)
+    return result
+
+
+@kernel
+def _transpose(rows: Rows, first: int, last: int, places: np.ndarray, result: Rows) -> None:
+    for row in range(first, last):
+        for at in range(rows.indptr[row], rows.indptr[row + 1]):
+            column = rows.indices[at]
+            place = places[column]
+            places[column] = place + np.uint64(1)
+            result.indices[place] = row
+            result.values[place] = rows.values[at]
+
+
+def row_totals(rows: Rows, by_column: np.ndarray, workers: Workers, *, squares: bool) -> np.ndarray:
+    """Each row's sum of `by_column` over its entries, times their squared values if asked."""
+    totals = np.empty(len(rows.indptr) - 1)
+    runs = split_evenly(rows.lengths(), workers)
+    blocks = [(rows, run.start, run.stop, by_column, squares, totals) for run in runs]
+    run_passes(_total, blocks, workers)
+    return totals
+
+
+@kernel
+def _total(
+    rows: Rows, first: int, last: int, by_column: np.ndarray, squares: bool, totals: np.ndarray
+) -> None:
+    for row in range(first, last):
+        total = 0.0
+        for at in range(rows.indptr[row], rows.indptr[row + 1]):
+            value = np.float64(rows.values[at]) if squares else 1.0
+            total += by_column[rows.indices[at]] * (value * value)
+        totals[row] = total
