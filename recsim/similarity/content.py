@@ -1,0 +1,64 @@
+"""Content neighbours: the items most like each item by title and attributes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsim.config.content import ContentSettings
+from recsim.data.graph import Graph
+from recsim.runtime.workers import Workers
+from recsim.similarity.attributes import describing_columns
+from recsim.similarity.bags import row_of_entries
+from recsim.similarity.candidates import find_candidates
+from recsim.similarity.records import Records, pack_records, score_pairs
+
+_CANDIDATES_PER_NEIGHBOUR = 1.5
+_SPARE_CANDIDATES = 25
+_PAIRS_PER_BLOCK = 200_000
+
+
+class _Job(NamedTuple):
+    records: Records
+    candidates: Graph
+    k: int
+
+
+def content_neighbours(
+    columns: dict[str, list[Any]], settings: ContentSettings, workers: Workers
+) -> Graph:
+    """Each item's best `settings.k` by record similarity. `columns` holds cells by position."""
+    size = max(map(len, columns.values()), default=0)
+    described = list(describing_columns(columns, settings).values())
+    if not described:
+        return Graph(np.zeros(size + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+    count = int(settings.k * _CANDIDATES_PER_NEIGHBOUR) + _SPARE_CANDIDATES
+    candidates = find_candidates(described, count, workers)
+    job = _Job(pack_records(described, size), candidates, settings.k)
+    step = max(_PAIRS_PER_BLOCK // count, 1)
+    blocks = [(start, min(start + step, size)) for start in range(0, size, step)]
+    # On this process's threads: the records are too large to be worth sending anywhere.
+    best = workers.local.map(_best_of_block, job, blocks)
+    sizes, indices, scores = map(np.concatenate, zip(*best, strict=True))
+    return Graph(np.concatenate([[0], sizes.cumsum()]), indices, scores)
+
+
+def _best_of_block(job: _Job, block: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """The count, positions and scores of these rows' neighbours."""
+    first, end = block
+    indptr = job.candidates.indptr[first : end + 1]
+    others = job.candidates.indices[indptr[0] : indptr[-1]]
+    # An item with few attributes would otherwise be a perfect match for all that share one.
+    scores = score_pairs(job.records, first + row_of_entries(indptr), others, lack_counts=True)
+    scores = scores.astype(np.float32)
+
+    # Positive floats order as their bits do, so one sort of integers ranks by score, then position.
+    sizes = np.diff(indptr)
+    keys = np.zeros((len(sizes), sizes.max()), np.int64)
+    keys[np.arange(sizes.max()) < sizes[:, None]] = others - (
+        scores.view(np.int32).astype(np.int64) << 32
+    )
+    keys.sort(axis=1)
+    keys = keys[:, : job.k]
+    kept = keys[keys < 0]
+    best_scores = (-(kept >> 32)).astype(np.int32).view(np.float32)
+    return (keys < 0).sum(axis=1), kept.astype(np.int32), best_scores

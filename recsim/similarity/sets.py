@@ -1,0 +1,75 @@
+"""Measures that count the places where two rows, sets or strings differ."""
+
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import numpy as np
+from rapidfuzz.distance import Hamming
+from scipy.sparse import issparse
+
+from recsim.similarity.inputs import member_rows
+from recsim.similarity.measure import Comparison, Measure
+from recsim.similarity.points import scipy_scorer
+from recsim.similarity.products import by_products, indicators
+from recsim.similarity.strings import spelling
+
+
+def _set_difference(x: Any, y: Any) -> Comparison:
+    return by_products(*indicators(*member_rows(x, y)), _members_apart)
+
+
+def _members_apart(shared: np.ndarray, left_size: np.ndarray, right_size: np.ndarray) -> np.ndarray:
+    return (left_size + right_size - 2 * shared).astype(np.int32)
+
+
+def _hamming(x: Any, y: Any) -> Comparison:
+    if isinstance(x, list) and any(isinstance(cell, str) for cell in x):
+        return spelling(Hamming.distance, np.int32, x, y)
+    return _unequal_places(*member_rows(x, y, allow_nan=False))
+
+
+def _unequal_places(left: Any, right: Any) -> Comparison:
+    if issparse(left) or all(((rows == 0) | (rows == 1)).all() for rows in (left, right)):
+        return by_products(*indicators(left, right), _members_apart)
+    share, width = scipy_scorer("hamming"), left.shape[1]
+    return Comparison(left, right, lambda a, b: np.rint(share(a, b) * width).astype(np.int32))
+
+
+def _matching(x: Any, y: Any) -> Comparison:
+    unequal = _unequal_places(*member_rows(x, y, allow_nan=False))
+    width = unequal.x.shape[1]
+    return replace(unequal, score=lambda left, right: 1 - unequal.score(left, right) / width)
+
+
+MEASURES = [
+    Measure(
+        "matching",
+        "sets",
+        "the share of equal places; for sets, among all members of x and y",
+        (0, 1),
+        "the share of places that the other lacks too",
+        _matching,
+        is_metric=True,
+    ),
+    Measure(
+        "hamming",
+        "sets",
+        "the count of unequal places, in rows or strings; those past a string's end are unequal",
+        (0, inf),
+        "the other's size",
+        _hamming,
+        is_distance=True,
+        is_metric=True,
+    ),
+    Measure(
+        "set_difference",
+        "sets",
+        "the count of members that only one has",
+        (0, inf),
+        "the other's size",
+        _set_difference,
+        is_distance=True,
+        is_metric=True,
+    ),
+]
