@@ -1,0 +1,214 @@
+"""Transactions: waiting for other writers, replacing dead connections, and clear errors."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from recsim.errors import DatabaseError, InputError
+from recsim.store import changes, dialects, forking, urls, versions
+
+log = logging.getLogger("recsim")
+
+Result = TypeVar("Result")
+Work = Callable[[sa.Connection], Result]
+
+PATIENCE_SECONDS = 1800  # An import of some hundred million rows holds SQLite for minutes.
+_WARN_SECONDS = 20
+
+
+class Database:
+    """Runs work in transactions of its own. Work may be run again, so it must start afresh."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self.engine = engine
+        self.dialect = dialects.of(engine)
+        self.name = urls.describe(engine.url)
+        self.shares_across_threads = not isinstance(engine.pool, sa.SingletonThreadPool)
+        self._gate = forking.gate_of(engine)
+        self._driver_error = engine.dialect.loaded_dbapi.Error
+        self._failures = (sa.exc.SQLAlchemyError, self._driver_error)
+        self._checked = False
+
+    def read(self, work: Work[Result]) -> Result:
+        self.check_schema()
+        return self.run(work, write=False)
+
+    def write(self, work: Work[Result]) -> Result:
+        self.check_schema()
+        return self.run(work, write=True)
+
+    def change(self, work: Work[Result]) -> Result:
+        """A write that this process's Recommenders must hear of."""
+        result = self.write(work)
+        changes.announce()
+        return result
+
+    def check_schema(self) -> None:
+        if not self._checked:
+            missing = self.dialect.lacks_file(self.engine)
+            versions.check(None if missing else self.run(versions.stored, write=False), self.name)
+            self._checked = True
+
+    def run(self, work: Work[Result], *, write: bool) -> Result:
+        """One transaction, whatever the state of the schema."""
+
+        def attempt() -> Result:
+            with self._gate, ExitStack() as stack:
+                return work(self._begin(stack, write=write))
+
+        return self._patiently(attempt)
+
+    def read_in_parallel(
+        self, work: Callable[[list[sa.Connection]], Result], most: int
+    ) -> Result:
+        """A read over as many connections as can be made to see the same moment."""
+        pool = self.engine.pool
+
+        def attempt() -> Result:
+            with self._gate, ExitStack() as stack:
+                connections = [self._begin(stack, write=False)]
+                # Waiting for a connection while holding one could deadlock the pool.
+                spare = pool.size() - pool.checkedout() if isinstance(pool, sa.QueuePool) else 0
+                others = [self._begin(stack, write=False) for _ in range(min(most - 1, spare))]
+                if others and self.dialect.share_snapshot(connections[0], others):
+                    connections += others
+                return work(connections)
+
+        self.check_schema()
+        return self._patiently(attempt)
+
+    def fetch(self, sql: str, *parameters: Any) -> list[Any]:
+        """The rows of one SELECT, by the shortest way: a request is waiting."""
+        if self._checked:
+            try:
+                with self._gate:
+                    pooled = self.engine.raw_connection()
+                    try:
+                        driver = pooled.driver_connection
+                        with self.dialect.without_transaction(driver):
+                            return self.dialect.fetch(driver, sql, parameters)
+                    except self._driver_error as error:
+                        if self.engine.dialect.is_disconnect(error, pooled.dbapi_connection, None):
+                            pooled.invalidate()
+                    finally:
+                        pooled.close()
+            except self._failures as error:
+                if not self.dialect.is_contention(_cause(error)):
+                    raise self._explain(error) from _cause(error)
+        # The long way waits for locks, reconnects and explains a failure.
+        return self.read(lambda connection: self._fetch_on(connection, sql, parameters))
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[bool]:
+        """Try for a lock, held until the block ends or the process dies."""
+        with ExitStack() as stack:
+            self.run(lambda _: None, write=False)  # Weeds dead connections out of the pool.
+            yield self._patiently(lambda: stack.enter_context(self.dialect.lock(self.engine, name)))
+
+    def scrub(self) -> None:
+        def attempt() -> bool:
+            with self._gate, self.engine.connect() as connection:
+                return self.dialect.scrub(connection)
+
+        if not self._patiently(attempt):
+            raise DatabaseError(
+                f"A long read of {self.name} keeps erased data in its WAL. Purge again after it."
+            )
+
+    def _fetch_on(self, connection: sa.Connection, sql: str, parameters: tuple[Any, ...]) -> Any:
+        return self.dialect.fetch(connection.connection.driver_connection, sql, parameters)
+
+    def _begin(self, stack: ExitStack, *, write: bool) -> sa.Connection:
+        def begin() -> sa.Connection:
+            with ExitStack() as opening:
+                connection = opening.enter_context(self.engine.connect())
+                opening.enter_context(self.dialect.transaction(connection, write=write))
+                stack.push(opening.pop_all())
+                return connection
+
+        try:
+            return begin()
+        except sa.exc.DBAPIError as error:
+            if not error.connection_invalidated:
+                raise
+        # The connection died in the pool, and SQLAlchemy has dropped its fellows too.
+        return begin()
+
+    def _patiently(self, attempt: Callable[[], Result]) -> Result:
+        started = time.monotonic()
+        warned = False
+        while True:
+            try:
+                return attempt()
+            except self._failures as error:
+                waited = time.monotonic() - started
+                if waited > PATIENCE_SECONDS or not self.dialect.is_contention(_cause(error)):
+                    raise self._explain(error) from _cause(error)
+            if waited > _WARN_SECONDS and not warned:
+                warned = True
+                log.warning(
+                    "Waiting for another transaction on %s. If this thread holds it, write "
+                    "through store.within(connection).",
+                    self.name,
+                )
+            time.sleep(random.uniform(0.001, 0.02))
+
+    def _explain(self, error: BaseException) -> DatabaseError:
+        self._checked = False  # The tables may have changed under us.
+        reason = " ".join(str(_cause(error)).split())
+        return DatabaseError(f"The database {self.name} failed: {reason}")
+
+
+class JoinedDatabase(Database):
+    """Runs work inside the application's transaction, which it never commits or retries."""
+
+    def __init__(self, connection: Callable[[], sa.Connection], checked: Database) -> None:
+        super().__init__(checked.engine)
+        self.shares_across_threads = False
+        self._connection = connection
+        self._own = checked
+        self._checked = checked._checked
+
+    def check_schema(self) -> None:
+        super().check_schema()
+        self._own._checked = True
+
+    def change(self, work: Work[Result]) -> Result:
+        result = self.write(work)
+        if transaction := self._connection().get_transaction():
+            changes.announce_after(transaction)
+        return result
+
+    def run(self, work: Work[Result], *, write: bool) -> Result:
+        try:
+            connection = self._connection()
+            if not connection.in_transaction():
+                connection.begin()
+            if not self.dialect.is_in_transaction(connection, write=write):
+                raise InputError(
+                    "This connection autocommits, so there is no transaction to join. "
+                    "Use the store itself."
+                )
+            # A failure then undoes recsim's part alone, and the transaction stays usable.
+            with connection.begin_nested():
+                return work(connection)
+        except self._failures as error:
+            raise self._explain(error) from _cause(error)
+
+    def read_in_parallel(
+        self, work: Callable[[list[sa.Connection]], Result], most: int
+    ) -> Result:
+        return self.read(lambda connection: work([connection]))
+
+    def fetch(self, sql: str, *parameters: Any) -> list[Any]:
+        return self.read(lambda connection: self._fetch_on(connection, sql, parameters))
+
+
+def _cause(error: BaseException) -> BaseException:
+    """The driver's own error. SQLAlchemy's adds the statement and the users' data in it."""
+    return getattr(error, "orig", None) or error

@@ -1,0 +1,170 @@
+"""What each database must provide, and the parts that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from recsim.data.ratings import NO_TIME
+
+CONNECT_SECONDS = 10
+
+
+class Merge(NamedTuple):
+    """What becomes of a record whose key is taken."""
+
+    # SQL over `{old[column]}` and `{new[column]}`. Once true it must stay true
+    # as the columns change one by one, for MySQL tests it anew for each. None: keep the old row.
+    replace_if: str | None
+
+
+KEEP = Merge(None)
+
+
+class Dialect(ABC):
+    one_writer = False  # Whether a write transaction locks out every other.
+
+    @abstractmethod
+    def create_engine(self, url: sa.URL) -> sa.Engine:
+        """An Engine with recsim's own driver and settings. It doesn't connect yet."""
+
+    @abstractmethod
+    def transaction(
+        self, connection: sa.Connection, *, write: bool
+    ) -> AbstractContextManager[None]:
+        """A write sees others' commits as it goes. A read sees one moment."""
+
+    @abstractmethod
+    def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
+        """Ready the application's connection for a savepoint. False under autocommit."""
+
+    @abstractmethod
+    def is_contention(self, error: BaseException) -> bool:
+        """Whether the driver's error only means that another writer was in the way."""
+
+    @abstractmethod
+    def lock(self, engine: sa.Engine, name: str) -> AbstractContextManager[bool]:
+        """Try for a lock that frees itself when its holder dies."""
+
+    @abstractmethod
+    def write_records(
+        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge | None
+    ) -> int:
+        """Insert records with distinct keys. `merge=None` promises that none is taken.
+
+        Returns the number inserted or, where all keys are taken, the number replaced.
+        """
+
+    @abstractmethod
+    def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
+        """The `packed` values of the rows, end to end."""
+
+    @abstractmethod
+    def insert_missing(self, table: sa.Table) -> sa.Insert:
+        """An INSERT that passes over rows whose key is taken."""
+
+    @abstractmethod
+    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table) -> None:
+        """Put `new` in the place of `old`, in one step for readers."""
+
+    def insert_rows(
+        self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]
+    ) -> None:
+        """Plain rows, a value a column."""
+        names = table.columns.keys()
+        connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
+
+    def without_transaction(self, driver_connection: Any) -> AbstractContextManager[None]:
+        """Spare a lone statement its BEGIN and ROLLBACK, where that is free."""
+        return nullcontext()
+
+    def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
+        """One SELECT, with ? for parameters, straight through the driver."""
+        with driver_connection.cursor() as cursor:
+            cursor.execute(sql.replace("?", "%s"), parameters)
+            return list(cursor.fetchall())
+
+    def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
+        """Try to make the others see what `connection` will. None has read anything yet."""
+        return False
+
+    def page_ranges(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
+        """Conditions that cut the table up in storage order, where that isn't key order."""
+        return None
+
+    def lacks_file(self, engine: sa.Engine) -> bool:
+        """Whether connecting would create the database."""
+        return False
+
+    def scrub(self, connection: sa.Connection) -> bool:
+        """Clear deleted data out of the files, where a client can. False: try again."""
+        return True
+
+
+def column_values(records: np.ndarray, column: sa.Column[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """A field of the records, and where it stands for NULL."""
+    values = records[column.name]
+    if not column.nullable:
+        return values, np.zeros(len(values), bool)
+    return values, np.isnan(values) if values.dtype.kind == "f" else values == NO_TIME
+
+
+def literals(records: np.ndarray, column: sa.Column[Any]) -> list[str]:
+    values, null = column_values(records, column)
+    spelt = list(map(repr, values.tolist()))
+    for row in np.flatnonzero(null).tolist():
+        spelt[row] = "NULL"
+    return spelt
+
+
+def fields(table: sa.Table) -> list[sa.Column[Any]]:
+    return [table.c[name] for name in table.info["record"].names]
+
+
+def insert_into(table: sa.Table) -> str:
+    return f"INTO {table.name} (packed, {', '.join(table.info['record'].names)})"
+
+
+def changing_columns(table: sa.Table) -> list[str]:
+    """The columns outside the key, `packed` last."""
+    return [column.name for column in fields(table) if not column.primary_key] + ["packed"]
+
+
+def on_conflict(table: sa.Table, merge: Merge | None) -> str:
+    """The clause that SQLite and PostgreSQL share."""
+    if merge is None:
+        return ""
+    if merge.replace_if is None:
+        return "ON CONFLICT DO NOTHING"
+    key = ", ".join(table.primary_key.columns.keys())
+    changes = ", ".join(f"{name} = excluded.{name}" for name in changing_columns(table))
+    wins = condition(table, merge.replace_if, f"{table.name}.{{}}", "excluded.{}")
+    return f"ON CONFLICT ({key}) DO UPDATE SET {changes} WHERE {wins}"
+
+
+def condition(table: sa.Table, replace_if: str, old: str, new: str) -> str:
+    names = changing_columns(table)
+    sides = {
+        side: {name: pattern.format(name) for name in names}
+        for side, pattern in (("old", old), ("new", new))
+    }
+    return f"{{old[packed]}} <> {{new[packed]}} AND ({replace_if})".format(**sides)
+
+
+@contextmanager
+def server_lock(engine: sa.Engine, take: sa.Select[Any], free: sa.Select[Any]) -> Iterator[bool]:
+    with engine.connect() as connection:
+        held = bool(connection.scalar(take))
+        connection.commit()
+        # Back in the pool, the connection would keep the lock.
+        connection.detach()
+        try:
+            yield held
+        finally:
+            # Closing frees it too, but a moment later. If the server has gone, so has the lock.
+            with suppress(sa.exc.DBAPIError):
+                connection.scalar(free)
+                connection.commit()

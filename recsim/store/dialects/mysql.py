@@ -1,0 +1,112 @@
+"""MariaDB and MySQL."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from recsim.runtime.extras import require
+from recsim.store.dialects.base import (
+    CONNECT_SECONDS,
+    Dialect,
+    Merge,
+    changing_columns,
+    condition,
+    fields,
+    insert_into,
+    literals,
+    server_lock,
+)
+
+_SETTINGS = {"connect_timeout": str(CONNECT_SECONDS), "charset": "utf8mb4"}
+_CONTENTION = {1020, 1205, 1213}  # Row changed since it was read, lock timeout, deadlock.
+_ROWS_A_STATEMENT = 8192  # Well below the smallest usual max_allowed_packet.
+
+
+class Mysql(Dialect):
+    def create_engine(self, url: sa.URL) -> sa.Engine:
+        driver = url.drivername.partition("+")[2] or "pymysql"
+        url = url.set(drivername=f"mysql+{driver}")  # This dialect serves both.
+        if driver != "pymysql":
+            return sa.create_engine(url)
+        require("pymysql", "mysql")
+        engine = sa.create_engine(url.set(query=_SETTINGS | dict(url.query)), pool_use_lifo=True)
+        return engine
+
+    @contextmanager
+    def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[None]:
+        # Writers take no gap locks at this level, which spares them most deadlocks.
+        level = "READ COMMITTED" if write else "REPEATABLE READ"
+        with connection.begin():
+            connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {level}")
+            connection.exec_driver_sql("START TRANSACTION")
+            yield
+
+    def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
+        return not connection.exec_driver_sql("SELECT @@autocommit").scalar()
+
+    def is_contention(self, error: BaseException) -> bool:
+        return bool(error.args) and error.args[0] in _CONTENTION
+
+    def lock(self, engine: sa.Engine, name: str) -> AbstractContextManager[bool]:
+        # Locks belong to the whole server, and their names hold 64 characters.
+        key = sa.func.left(sa.func.concat(f"recsim {name} ", sa.func.database()), 64)
+        take, free = sa.func.get_lock(key, 0), sa.func.release_lock(key)
+        return server_lock(engine, sa.select(take), sa.select(free))
+
+    def write_records(
+        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge | None
+    ) -> int:
+        verb, ending = "INSERT", ""
+        if merge is not None and merge.replace_if is None:
+            verb = "INSERT IGNORE"
+        elif merge is not None and merge.replace_if is not None:
+            wins = condition(table, merge.replace_if, "{}", "VALUES({})")
+            ending = "ON DUPLICATE KEY UPDATE " + ", ".join(
+                f"{name} = IF({wins}, VALUES({name}), {name})" for name in changing_columns(table)
+            )
+        written = 0
+        for start in range(0, len(records), _ROWS_A_STATEMENT):
+            part = records[start : start + _ROWS_A_STATEMENT]
+            packed = part.tobytes().hex(" ", part.itemsize).replace(" ", "' X'")
+            columns = [f"X'{packed}'".split(), *(literals(part, c) for c in fields(table))]
+            values = "),(".join(map(",".join, zip(*columns, strict=True)))
+            statement = f"{verb} {insert_into(table)} VALUES ({values}) {ending}"
+            count = connection.exec_driver_sql(statement).rowcount
+            # An upsert counts a replaced row twice, and any other row once.
+            written += count - len(part) if ending else count
+        return written
+
+    def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
+        run = connection.exec_driver_sql
+        rows = f"FROM {table.name} WHERE {where}"
+        usual = run("SELECT @@group_concat_max_len").scalar_one()
+        run("SET group_concat_max_len = @@max_allowed_packet - 1024")
+        try:
+            count, joined = run(f"SELECT count(*), group_concat(packed SEPARATOR '') {rows}").one()
+        finally:
+            if not connection.invalidated:
+                run(f"SET group_concat_max_len = {usual}")
+        if count and len(joined or b"") != count * table.info["record"].itemsize:  # Cut silently.
+            return b"".join(run(f"SELECT packed {rows}").scalars())
+        return joined or b""
+
+    def insert_missing(self, table: sa.Table) -> sa.Insert:
+        # IGNORE would also cut a long id, but those are refused before they get here.
+        return table.insert().prefix_with("IGNORE")
+
+    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table) -> None:
+        quoted = connection.dialect.identifier_preparer.format_table
+        aside = f"{new.name}_old"
+        connection.exec_driver_sql(
+            f"RENAME TABLE {quoted(old)} TO {aside}, {quoted(new)} TO {quoted(old)}"
+        )
+        connection.exec_driver_sql(f"DROP TABLE {aside}")
+
+    def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
+        rows = super().fetch(driver_connection, sql, parameters)
+        if rows and isinstance(rows[0][0], bytes):  # A key.
+            return [(key.decode(), *rest) for key, *rest in rows]
+        return rows

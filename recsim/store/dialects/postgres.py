@@ -1,0 +1,176 @@
+"""PostgreSQL. COPY needs psycopg 3; an application's Engine may bring another driver."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from recsim.runtime.extras import require
+from recsim.store.dialects.base import (
+    CONNECT_SECONDS,
+    Dialect,
+    Merge,
+    column_values,
+    fields,
+    insert_into,
+    literals,
+    on_conflict,
+    server_lock,
+)
+
+_SETTINGS = {
+    "connect_timeout": str(CONNECT_SECONDS),
+    "client_encoding": "utf8",
+    # A connection whose packets vanish then ends within about half a minute.
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "4",
+    "tcp_user_timeout": "30000",
+}
+_CONTENTION = {"40001", "40P01", "55P03"}  # Serialisation, deadlock, lock timeout.
+_COPY_START = b"PGCOPY\n\xff\r\n\x00" + bytes(8)
+_COPY_END = b"\xff\xff"
+_PAGES_A_BLOCK = 1024
+
+
+class Postgres(Dialect):
+    def create_engine(self, url: sa.URL) -> sa.Engine:
+        driver = url.drivername.partition("+")[2] or "psycopg"
+        url = url.set(drivername=f"postgresql+{driver}")
+        if driver == "psycopg":
+            require("psycopg", "postgres")
+            url = url.set(query=_SETTINGS | dict(url.query))
+        return sa.create_engine(url, pool_use_lifo=True)
+
+    @contextmanager
+    def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[None]:
+        level = "READ COMMITTED" if write else "REPEATABLE READ"
+        with _autocommit(_driver(connection), False), connection.begin():
+            connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {level}")
+            yield
+
+    def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
+        return not _driver(connection).autocommit
+
+    def is_contention(self, error: BaseException) -> bool:
+        return (getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)) in _CONTENTION
+
+    def lock(self, engine: sa.Engine, name: str) -> AbstractContextManager[bool]:
+        # Each schema of a database may hold a store of its own.
+        key = (zlib.crc32(f"recsim {name}".encode()) >> 1, sa.func.hashtext(sa.func.current_schema()))
+        take, free = sa.func.pg_try_advisory_lock(*key), sa.func.pg_advisory_unlock(*key)
+        return server_lock(engine, sa.select(take), sa.select(free))
+
+    def write_records(
+        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge | None
+    ) -> int:
+        columns = fields(table)
+        names = ", ".join(column.name for column in columns)
+        if merge is None and connection.dialect.driver == "psycopg":
+            copying = f"COPY {table.name} (packed, {names}) FROM STDIN (FORMAT binary)"
+            with _driver(connection).cursor() as cursor, cursor.copy(copying) as copy:
+                copy.write(_COPY_START + _copy_rows(records, columns) + _COPY_END)
+            return len(records)
+        size = records.itemsize
+        arrays = ", ".join(f"CAST(%s AS {c.type.compile(connection.dialect)}[])" for c in columns)
+        return connection.exec_driver_sql(
+            f"INSERT {insert_into(table)} "
+            f"SELECT substr(CAST(%s AS bytea), CAST(n AS int) * {size} - {size - 1}, {size}), "
+            f"{names} FROM unnest({arrays}) WITH ORDINALITY AS given({names}, n) "
+            f"{on_conflict(table, merge)}",
+            (records.tobytes(), *(f"{{{','.join(literals(records, c))}}}" for c in columns)),
+        ).rowcount
+
+    def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
+        options = {"binary": True} if connection.dialect.driver == "psycopg" else {}
+        with _driver(connection).cursor(**options) as cursor:
+            cursor.execute(f"SELECT string_agg(packed, '') FROM {table.name} WHERE {where}")
+            return cursor.fetchone()[0] or b""
+
+    def page_ranges(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
+        if (connection.dialect.server_version_info or ()) < (14,):  # It can't seek to a page.
+            return None
+        pages = connection.exec_driver_sql(
+            f"SELECT pg_relation_size('{table.name}') / current_setting('block_size')::int"
+        ).scalar_one()
+        return [
+            f"ctid >= '({first},0)' AND ctid < '({first + _PAGES_A_BLOCK},0)'"
+            for first in range(0, pages, _PAGES_A_BLOCK)
+        ]
+
+    def insert_missing(self, table: sa.Table) -> sa.Insert:
+        return insert(table).on_conflict_do_nothing()
+
+    def insert_rows(
+        self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]
+    ) -> None:
+        if connection.dialect.driver != "psycopg":
+            super().insert_rows(connection, table, rows)
+            return
+        name = connection.dialect.identifier_preparer.format_table(table)
+        with _driver(connection).cursor() as cursor, cursor.copy(f"COPY {name} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table) -> None:
+        def shape(table: sa.Table) -> list[tuple[str, str]]:
+            columns = sa.inspect(connection).get_columns(table.name)
+            return [(column["name"], repr(column["type"])) for column in columns]
+
+        quoted = connection.dialect.identifier_preparer.format_table
+        if shape(old) == shape(new):
+            # Refilled, the table keeps its grants and the views on it.
+            connection.exec_driver_sql(f"LOCK TABLE {quoted(old)} IN EXCLUSIVE MODE")
+            connection.execute(old.delete())
+            connection.exec_driver_sql(f"INSERT INTO {quoted(old)} SELECT * FROM {quoted(new)}")
+            new.drop(connection)
+        else:
+            old.drop(connection)
+            connection.exec_driver_sql(f"ALTER TABLE {quoted(new)} RENAME TO {quoted(old)}")
+
+    def without_transaction(self, driver_connection: Any) -> AbstractContextManager[None]:
+        return _autocommit(driver_connection, True)
+
+    def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
+        name = connection.scalar(sa.select(sa.func.pg_export_snapshot()))
+        for other in others:
+            other.exec_driver_sql(f"SET TRANSACTION SNAPSHOT '{name}'")
+        return True
+
+
+def _driver(connection: sa.Connection) -> Any:
+    return connection.connection.driver_connection
+
+
+@contextmanager
+def _autocommit(driver: Any, wanted: bool) -> Iterator[None]:
+    before = driver.autocommit
+    driver.autocommit = wanted
+    try:
+        yield
+    finally:
+        if not getattr(driver, "closed", False):
+            driver.autocommit = before
+
+
+def _copy_rows(records: np.ndarray, columns: list[sa.Column[Any]]) -> bytes:
+    """Binary COPY: a row is its number of fields, then each one's length and big-endian value."""
+    cells = {"packed": (records.view(f"V{records.itemsize}"), np.zeros(len(records), bool))}
+    cells |= {column.name: column_values(records, column) for column in columns}
+    layout: list[tuple[str, Any]] = [("fields", ">i2")]
+    for name, (values, _) in cells.items():
+        layout += [(f"{name} length", ">i4"), (name, values.dtype.newbyteorder(">"))]
+    rows = np.empty(len(records), layout)
+    rows["fields"] = len(cells)
+    kept = np.ones((len(rows), rows.itemsize), bool)
+    for name, (values, null) in cells.items():
+        rows[name] = values
+        # A NULL is the length -1, and no value.
+        rows[f"{name} length"] = np.where(null, -1, values.itemsize)
+        start = rows.dtype.fields[name][1]  # type: ignore[index]
+        kept[null, start : start + values.itemsize] = False
+    return rows.view(np.uint8)[kept.ravel()].tobytes()

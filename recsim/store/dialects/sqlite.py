@@ -1,0 +1,212 @@
+"""SQLite, through the standard library's driver alone: a second copy would break its locks."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import lru_cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import sqlalchemy as sa
+from sqlalchemy.dialects.sqlite import insert
+
+from recsim.data.ratings import NO_TIME
+from recsim.errors import DatabaseError
+from recsim.store.dialects.base import Dialect, Merge, fields, insert_into, on_conflict
+
+# Running a statement costs more than a row does, so each one carries many.
+_ROWS_A_STATEMENT = 128
+
+
+def is_in_memory(url: sa.URL) -> bool:
+    path = url.database or ":memory:"
+    return path in (":memory:", "file::memory:") or url.query.get("mode") == "memory"
+
+
+class Sqlite(Dialect):
+    one_writer = True
+
+    def __init__(self) -> None:
+        self._memory_locks: WeakKeyDictionary[sa.Engine, threading.Lock] = WeakKeyDictionary()
+
+    def create_engine(self, url: sa.URL) -> sa.Engine:
+        if is_in_memory(url):
+            return sa.create_engine(
+                url, poolclass=sa.StaticPool, connect_args={"check_same_thread": False}
+            )
+        if "uri" not in url.query:
+            url = url.set(database=os.path.abspath(os.path.expanduser(str(url.database))))
+        engine = sa.create_engine(url, max_overflow=-1, pool_size=16, pool_use_lifo=True)
+        sa.event.listen(engine, "connect", _configure)
+        return engine
+
+    def lacks_file(self, engine: sa.Engine) -> bool:
+        url = engine.url
+        if is_in_memory(url) or "uri" in url.query:
+            return False
+        return not os.path.exists(str(url.database))
+
+    @contextmanager
+    def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[None]:
+        with connection.begin():
+            _begin(connection, write=write)
+            yield
+
+    def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
+        driver = _driver(connection)
+        if driver.isolation_level is None and not driver.in_transaction:
+            return False
+        if write:
+            _begin(connection, write=True)
+        return True
+
+    def is_contention(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+    @contextmanager
+    def lock(self, engine: sa.Engine, name: str) -> Iterator[bool]:
+        import filelock
+
+        with ExitStack() as stack:
+            if is_in_memory(engine.url):
+                lock = self._memory_locks.setdefault(engine, threading.Lock())
+                if held := lock.acquire(blocking=False):
+                    stack.callback(lock.release)
+            else:
+                with engine.connect() as connection:
+                    path = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
+                try:
+                    stack.enter_context(filelock.FileLock(f"{path}-{name}.lock", timeout=0))
+                    held = True
+                except filelock.Timeout:
+                    held = False
+                except OSError as error:
+                    raise DatabaseError(f"Can't create a lock beside {path}: {error}") from error
+            yield held
+
+    def write_records(
+        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge | None
+    ) -> int:
+        names = table.info["record"].names
+        whole = len(records) - len(records) % _ROWS_A_STATEMENT
+        written = 0
+        with closing(_driver(connection).cursor()) as cursor:
+            for part, rows in ((records[:whole], _ROWS_A_STATEMENT), (records[whole:], 1)):
+                if len(part):
+                    cursor.executemany(
+                        _insert(table, rows, merge), _parameters(part.reshape(-1, rows), names)
+                    )
+                    written += cursor.rowcount
+        return written
+
+    def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
+        driver = _driver(connection)
+        rows = f"FROM {table.name} WHERE {where}"
+        # Under UTF-16, group_concat would convert the bytes as if they were text.
+        if driver.execute("PRAGMA encoding").fetchall()[0][0] != "UTF-8":
+            return b"".join(row[0] for row in driver.execute(f"SELECT packed {rows}"))
+        joined = driver.execute(f"SELECT CAST(group_concat(packed, '') AS BLOB) {rows}")
+        return joined.fetchall()[0][0] or b""
+
+    def insert_missing(self, table: sa.Table) -> sa.Insert:
+        return insert(table).on_conflict_do_nothing()
+
+    def insert_rows(
+        self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]
+    ) -> None:
+        name = connection.dialect.identifier_preparer.format_table(table)
+        marks = ", ".join("?" * len(table.columns))
+        connection.exec_driver_sql(f"INSERT INTO {name} VALUES ({marks})", list(rows))
+
+    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table) -> None:
+        quoted = connection.dialect.identifier_preparer.format_table
+        old.drop(connection)
+        # Otherwise a view on the dropped table makes the renaming fail.
+        legacy = _pragma(connection, "legacy_alter_table")
+        connection.exec_driver_sql("PRAGMA legacy_alter_table = ON")
+        try:
+            connection.exec_driver_sql(f"ALTER TABLE {quoted(new)} RENAME TO {quoted(old)}")
+        finally:
+            connection.exec_driver_sql(f"PRAGMA legacy_alter_table = {legacy}")
+
+    def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
+        return driver_connection.execute(sql, parameters).fetchall()
+
+    def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
+        # Outside WAL mode, a writer that waits for one reader would lock the next one out.
+        if _pragma(connection, "journal_mode") != "wal":
+            return False
+        readers = [connection, *others]
+        for _ in range(20):
+            for reader in readers:
+                reader.exec_driver_sql("ROLLBACK")
+            # The number changes with each commit by anyone else, and asking for it starts a read.
+            before = _pragma(readers[-1], "data_version")
+            for reader in readers:
+                reader.exec_driver_sql("BEGIN")
+                after = _pragma(reader, "data_version")
+            if after == before:
+                return True
+        return False
+
+    def scrub(self, connection: sa.Connection) -> bool:
+        # secure_delete would miss the copies that splitting a page leaves in its unused part.
+        driver = _driver(connection)
+        driver.execute("VACUUM")
+        return not driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+
+
+def _configure(driver: sqlite3.Connection, _: object) -> None:
+    driver.execute("PRAGMA page_size = 16384")  # Only a new file takes it.
+    try:
+        driver.execute("PRAGMA journal_mode = WAL")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_READONLY:
+            raise
+    # Or the WAL stays as large as the largest import.
+    driver.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+    # Some builds default to ON, which writes zeros over every pruned build.
+    driver.execute("PRAGMA secure_delete = FAST")
+
+
+def _driver(connection: sa.Connection) -> Any:
+    return connection.connection.driver_connection
+
+
+def _pragma(connection: sa.Connection, name: str) -> Any:
+    return connection.exec_driver_sql(f"PRAGMA {name}").scalar()
+
+
+def _begin(connection: sa.Connection, *, write: bool) -> None:
+    # The driver begins nothing before a SELECT, and a reader that turns writer can't wait.
+    if not _driver(connection).in_transaction:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+
+
+@lru_cache
+def _insert(table: sa.Table, rows: int, merge: Merge | None) -> str:
+    """Parameter 1 is all the records' bytes. Then comes each column in turn. NaN binds as NULL."""
+    size = table.info["record"].itemsize
+
+    def values(row: int) -> str:
+        cells = [f"substr(?1, {row * size + 1}, {size})"]
+        for number, column in enumerate(fields(table)):
+            mark = f"?{2 + number * rows + row}"
+            nullable_time = column.name == "time" and column.nullable
+            cells.append(f"nullif({mark}, {NO_TIME})" if nullable_time else mark)
+        return f"({', '.join(cells)})"
+
+    every = ", ".join(map(values, range(rows)))
+    # FAIL spares a journal for each statement. Any error rolls the transaction back anyway.
+    return f"INSERT OR FAIL {insert_into(table)} VALUES {every} {on_conflict(table, merge)}"
+
+
+def _parameters(groups: np.ndarray, names: Sequence[str]) -> Iterator[list[Any]]:
+    for records in groups:
+        parameters = [records.tobytes()]
+        for name in names:
+            parameters += records[name].tolist()
+        yield parameters

@@ -1,0 +1,93 @@
+"""Keeps a forked child off its parent's connections.
+
+A child gets new pools, and never closes the old ones: that would end the parent's sessions.
+SQLite needs more. A child that inherits an open file believes that it holds the parent's locks,
+and so takes none, even for new connections. Its files are therefore closed before the fork.
+"""
+
+import ctypes
+import os
+import threading
+import time
+from weakref import WeakKeyDictionary
+
+import sqlalchemy as sa
+
+from recsim.store.dialects.sqlite import is_in_memory
+
+_WAIT_SECONDS = 2
+
+
+class Gate:
+    """Each use of an Engine passes through its gate, which a fork closes for a moment."""
+
+    def __init__(self, *, one_at_a_time: bool) -> None:
+        self._one_at_a_time = one_at_a_time
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.RLock()
+        self._inside: list[None] = []  # A count that changes atomically.
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        self._inside.append(None)
+        if not self._one_at_a_time:
+            self._lock.release()
+
+    def __exit__(self, *_: object) -> None:
+        self._inside.pop()
+        if self._one_at_a_time:
+            self._lock.release()
+
+    def close(self) -> None:
+        self._lock.acquire()
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while self._inside and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def open(self) -> None:
+        self._lock.release()
+
+
+_gates: WeakKeyDictionary[sa.Engine, Gate] = WeakKeyDictionary()
+_gates_lock = threading.RLock()
+_closed: list[Gate] = []
+
+
+def gate_of(engine: sa.Engine) -> Gate:
+    with _gates_lock:
+        shares_a_connection = isinstance(engine.pool, sa.StaticPool)
+        return _gates.setdefault(engine, Gate(one_at_a_time=shares_a_connection))
+
+
+def _before_fork() -> None:
+    _gates_lock.acquire()
+    for engine, gate in list(_gates.items()):
+        if engine.dialect.name == "sqlite":
+            gate.close()
+            _closed.append(gate)
+            if isinstance(engine.pool, sa.QueuePool) and not is_in_memory(engine.url):
+                engine.dispose()
+
+
+def _in_parent() -> None:
+    while _closed:
+        _closed.pop().open()
+    _gates_lock.release()
+
+
+def _in_child() -> None:
+    global _gates_lock
+    _gates_lock = threading.RLock()
+    _closed.clear()
+    for engine, gate in list(_gates.items()):
+        gate.reset()
+        if not (engine.dialect.name == "sqlite" and is_in_memory(engine.url)):
+            # A reference that nothing drops, so that not even the exit closes a connection.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine.pool))
+            engine.dispose(close=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

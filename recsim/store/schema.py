@@ -1,0 +1,173 @@
+"""recsim's tables. The revisions in migrations/ must add up to exactly this."""
+
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import LONGBLOB, VARBINARY
+
+from recsim.data.ids import encode
+from recsim.limits import MAX_ID_BYTES
+
+PREFIX = "recsim_"
+VERSION = "0001"
+VERSION_TABLE = "recsim_alembic_version"
+MYSQL = ("mysql", "mariadb")
+
+
+class Utf8(sa.TypeDecorator[str]):
+    """Text kept as bytes, as MySQL's collations merge ids by case, accent or trailing space."""
+
+    impl = sa.VARBINARY
+    cache_ok = True
+
+    def __init__(self, length: int | None = None) -> None:
+        self.length = length
+        super().__init__(length)
+
+    def load_dialect_impl(self, dialect: sa.Dialect) -> Any:
+        return VARBINARY(self.length) if self.length else LONGBLOB()
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> bytes | None:
+        return None if value is None else encode(value)
+
+    def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else value.decode()
+
+
+KEY = (
+    sa.Text()
+    .with_variant(sa.Text(collation="C"), "postgresql")
+    .with_variant(Utf8(MAX_ID_BYTES), *MYSQL)
+)
+TEXT = sa.Text().with_variant(Utf8(), *MYSQL)
+NAME = sa.String(40)
+
+# Ratings and searches repeat their columns in `packed`, as one of these records. The database
+# strings those together at a small part of the cost of handing over rows or numbers.
+RATING = np.dtype([("user_id", "<i4"), ("item_id", "<i4"), ("rating", "<f8"), ("time", "<i8")])
+SEARCH = np.dtype(
+    [
+        ("user_id", "<i4"),
+        ("query_id", "<i4"),
+        ("time", "<i8"),
+        ("item_id", "<i4"),
+        ("session", "<i8"),
+        ("results", "<i4"),
+        ("count", "<i4"),
+    ]
+)
+
+metadata = sa.MetaData()
+
+
+def _table(name: str, *parts: Any, **options: Any) -> sa.Table:
+    engines = {f"{dialect}_engine": "InnoDB" for dialect in MYSQL}
+    return sa.Table(PREFIX + name, metadata, *parts, **engines, **options)
+
+
+def _key_table(name: str, *parts: Any) -> sa.Table:
+    """Numbers for the caller's keys. A number is never given out twice."""
+    return _table(
+        name,
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("key", KEY, nullable=False),
+        *parts,
+        sa.UniqueConstraint("key", name=f"{PREFIX}{name}_key"),
+        sqlite_autoincrement=True,
+    )
+
+
+def _record_table(name: str, record: np.dtype, key: list[str], *values: Any) -> sa.Table:
+    packed = sa.LargeBinary().with_variant(VARBINARY(record.itemsize), *MYSQL)
+    return _table(
+        name,
+        *[
+            sa.Column(field, sa.Integer if record[field].itemsize == 4 else sa.BigInteger)
+            for field in key
+        ],
+        sa.Column("packed", packed, nullable=False),
+        *values,
+        sa.PrimaryKeyConstraint(*key),
+        sqlite_with_rowid=False,
+        info={"record": record},
+    )
+
+
+# A row a fact, so that a server locks each by itself.
+state = _table(
+    "state",
+    sa.Column("name", NAME, primary_key=True),
+    sa.Column("number", sa.BigInteger),
+    sa.Column("word", NAME),
+)
+
+users = _key_table("users")
+items = _key_table("items")
+# A query is too long for an index, so its key is its fingerprint.
+queries = _key_table("queries", sa.Column("text", TEXT, nullable=False))
+
+ratings = _record_table(
+    "ratings",
+    RATING,
+    ["user_id", "item_id"],
+    sa.Column("rating", sa.Double),
+    sa.Column("time", sa.BigInteger),
+)
+
+# All but the count is the key, so nothing is NULL. No click is item 0. No user is minus the
+# query's id, which spreads anonymous rows over the key's range for reading in blocks.
+searches = _record_table(
+    "searches",
+    SEARCH,
+    ["user_id", "query_id", "time", "item_id", "session", "results"],
+    sa.Column("count", sa.Integer, nullable=False),
+)
+
+catalogue = _table(
+    "catalogue",
+    sa.Column("item_id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("cells", TEXT, nullable=False),  # A JSON object: column name to value.
+)
+
+hidden = _table("hidden", sa.Column("key", KEY, primary_key=True))
+
+blocked = _table(
+    "blocked",
+    sa.Column("fingerprint", NAME, primary_key=True),
+    sa.Column("text", TEXT, nullable=False),
+)
+
+erasures = _table(
+    "erasures",
+    sa.Column("subject", NAME, primary_key=True),
+    sa.Column("fingerprint", NAME, primary_key=True),
+    sa.Column("time", sa.BigInteger, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Index(f"{PREFIX}erasures_revision", "revision"),
+)
+
+builds = _table(
+    "builds",
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("token", NAME, nullable=False),
+    sa.Column("created", sa.BigInteger, nullable=False),
+    sa.Column("format", sa.Integer, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("info", TEXT, nullable=False),
+    sa.Column("size", sa.BigInteger),  # NULL until every chunk is in.
+    sa.Column("replaced", sa.Integer),  # The build that was live before it.
+    sqlite_autoincrement=True,
+)
+
+chunks = _table(
+    "chunks",
+    sa.Column("build_id", sa.Integer, primary_key=True),
+    sa.Column("start", sa.BigInteger, primary_key=True),
+    sa.Column("checksum", sa.BigInteger, nullable=False),
+    sa.Column("data", sa.LargeBinary().with_variant(LONGBLOB(), *MYSQL), nullable=False),
+)
+
+exports = _table("exports", sa.Column("name", KEY, primary_key=True))
+
+KEYS_OF = {"user": users, "item": items}

@@ -1,0 +1,36 @@
+"""From a URL to an Engine, and back to text without the password."""
+
+import re
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from recsim.errors import InputError, MissingExtraError
+from recsim.store import dialects
+
+_EXAMPLE = "sqlite:///shop.db or postgresql://user:password@host/shop"
+_AT_SIGN_IN_PASSWORD = re.compile(r"[^/]*//[^:/]*:[^@]*@[^=]*@")
+
+
+def open_engine(url: str | sa.URL) -> sa.Engine:
+    parsed = parse(url)
+    try:
+        return dialects.named(parsed.get_backend_name()).create_engine(parsed)
+    except MissingExtraError:
+        raise
+    except (ImportError, sa.exc.ArgumentError, ValueError) as error:
+        raise InputError(f"Can't open {describe(parsed)}: {error}") from None
+
+
+def parse(url: str | sa.URL) -> sa.URL:
+    # Neither message quotes the URL or chains the parser's error: both could show the password.
+    if isinstance(url, str) and _AT_SIGN_IN_PASSWORD.match(url):
+        raise InputError("The database URL has an @ in its password. Write it as %40.")
+    with suppress(sa.exc.ArgumentError, ValueError):
+        return sa.make_url(url)
+    raise InputError(f"That is not a database URL. Give one like {_EXAMPLE}, or an Engine.")
+
+
+def describe(url: sa.URL) -> str:
+    """The URL without its password, nor its options, which can hold one too."""
+    return url.set(query={}).render_as_string(hide_password=True)
