@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsim.clustering import cluster
 from recsim.config.queries import QuerySettings
 from recsim.data.searches import ABSENT, SearchLog
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
@@ -141,6 +140,8 @@ def _clusters(vectors: SparseRows, wanted: int | None, workers: Workers) -> np.n
     described = np.flatnonzero(np.diff(vectors.indptr))
     k = min(math.ceil(math.sqrt(len(described) / 2)) if wanted is None else wanted, len(described))
     if k:
+        from recsim.clustering import cluster  # Builds without searches skip this import.
+
         rows = vectors.to_csr()[described]
         labels[described] = cluster(
             rows, "kmeans", k=k, measure="cosine", quality=False, threads=workers.threads

@@ -1,5 +1,6 @@
 """What the titles of the clicked items tell: their words, and which queries are misspelt."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +23,12 @@ class TitleWords(NamedTuple):
 
     @classmethod
     def of(cls, titles: list[str | None]) -> "TitleWords":
-        columns: dict[str, int] = {}
         bags = [
             [singular(word) for word in words_of(str(title or "")) if word not in FILLERS]
             for title in titles
         ]
-        for bag in bags:  # As `count_members` numbers them.
-            for word in bag:
-                columns.setdefault(word, len(columns))
+        in_order = dict.fromkeys(chain.from_iterable(bags))  # As `count_members` numbers them.
+        columns = {word: column for column, word in enumerate(in_order)}
         counts = count_members(bags)
         most = max(EVERYWHERE * sum(map(bool, bags)), FEWEST_TITLES)
         counts.data[column_sizes(counts)[counts.indices] >= most] = 0

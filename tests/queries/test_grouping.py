@@ -1,0 +1,15 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recsim.queries.grouping import group
+
+CELL = st.sampled_from([-(2**63), -1, 0, 1, 2**31, 2**62, 2**63 - 1])
+
+
+@given(st.lists(st.tuples(CELL, CELL, CELL), max_size=30))
+def test_groups_equal_pythons_sort_however_wide_the_columns(rows):
+    groups = group(*np.array(rows, np.int64).reshape(-1, 3).T)
+    distinct = sorted(set(rows))
+    assert [rows[at] for at in groups.firsts()] == distinct
+    assert groups.labels().tolist() == [distinct.index(row) for row in rows]

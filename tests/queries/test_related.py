@@ -1,0 +1,155 @@
+import pickle
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.search_log import planted_log
+from recsim.errors import ConfigError, InputError, NotBuiltError
+from recsim.model import archive
+from recsim.queries.related import RelatedSearches
+from recsim.queries.wording import key_of_query
+from tests.queries.logs import START, build, ids, searched, visited
+
+
+@pytest.fixture(scope="module")
+def shop():
+    rows = searched("tent", "A") + searched("bivouac", "A")
+    rows += searched("camping gear", "A", users=20) + searched("camping gear", "B", users=30)
+    rows += searched("sleeping bag", "B") + searched("television", "T", users=500)
+    rows += searched("flat screen", "T") + searched("c++", "C") + searched("c#", "C")
+    rows += searched("палатка туристическая", "P") + searched("спальник", "P")
+    rows += searched("防水登山靴", "J") + searched("トレッキング", "J")
+    rows += searched("किताबें हिंदी", "H") + searched("उपन्यास", "H")
+    return build(rows + searched("crème brûlée", "D") + searched("rtx 4090", "G"))
+
+
+def test_popularity_reorders_but_brings_in_nothing(shop):
+    assert ids(shop, "tent", popularity_weight=0) == ["bivouac", "camping gear"]
+    assert ids(shop, "tent", popularity_weight=1) == ["camping gear", "bivouac"]
+
+
+def test_support_is_the_share_of_searches_with_a_click():
+    rows = searched("tent", "A") + searched("bivouac", "A") + searched("tarp", "A", time=START)
+    rows += [row | {"item": None, "time": START + 1} for row in searched("tarp", "A")]
+    related = build(rows + searched("bivouac", users=9))
+    assert ids(related, "tent") == ["bivouac", "tarp"]
+    assert ids(related, "tent", support_weight=1) == ["tarp", "bivouac"]
+    assert related.explain("tent", "tarp").support == 0.5
+    assert related.explain("tent", "bivouac").support == 0.25
+
+
+@pytest.mark.parametrize(
+    ("typed", "nearest", "neighbour"),
+    [
+        ("tnet", "tent", "bivouac"),
+        ("telivison", "television", "flat screen"),
+        ("sleepng bags", "sleeping bag", "camping gear"),
+        ("warm bag for sleeping", "sleeping bag", "camping gear"),
+        ("sleepingbag warm", "sleeping bag", "camping gear"),
+        ("learn c++", "c++", "c#"),
+        ("палтка", "палатка туристическая", "спальник"),
+        ("登山靴", "防水登山靴", "トレッキング"),
+        ("किताबें", "किताबें हिंदी", "उपन्यास"),
+    ],
+)
+def test_unseen_text_goes_through_its_nearest_query(shop, typed, nearest, neighbour):
+    assert [entry[::2] for entry in shop.related(typed, 2)] == [
+        (nearest, "text"),
+        (neighbour, "text"),
+    ]
+    assert shop.explain(typed, neighbour).via == nearest
+
+
+@pytest.mark.parametrize(
+    "typed", ["", "  ", "\x00", "\ud800", "?!", "xqzvw kjhgf", "for the", "4091", "tent " * 999]
+)
+def test_nothing_to_go_on_gives_nothing(shop, typed):
+    assert shop.related(typed, 5) == []
+    assert not len(shop.item_scores(typed)[0])
+
+
+def test_variants_are_one_suggestion_and_never_the_inputs():
+    rows = searched("t-shirt", "A", users=9) + searched("T Shirts", "A") + searched("tshirt", "A")
+    related = build(rows + searched("top", "A") + searched("1 2", "A") + searched("12", "A"))
+    assert ids(related, "top") == ["t-shirt", "1 2", "12"]
+    for typed in "TSHIRT", "t shirt", "t-shirts!", "t-shírt":
+        assert ids(related, typed) == ["1 2", "12", "top"]
+
+
+def test_a_known_query_without_neighbours_falls_back_on_its_words():
+    related = build(searched("blue tent") + searched("tent", "A") + searched("tarp", "A"))
+    assert [entry[::2] for entry in related.related("blue tent", 5)] == [
+        ("tent", "text"),
+        ("tarp", "text"),
+    ]
+    assert related.item_scores("blue tent")[::2] == ([0], "text")
+
+
+def test_items_are_the_querys_clicks_then_its_neighbours(shop):
+    items, scores, source = shop.item_scores("sleeping bag")
+    similarity = 30 / (20**2 + 30**2) ** 0.5
+    assert (items.tolist(), source) == ([0, 1], "queries")
+    assert scores == pytest.approx([0.5 * similarity * 0.4, 1 + 0.5 * similarity * 0.6])
+
+
+def test_suggestions_can_be_kept_within_the_cluster():
+    rows = searched("tent", "A", 9) + searched("tarp", "A") + searched("tent", "B")
+    rows += searched("mug", "B") + searched("cup", "B")
+    related = build(rows + searched("lonely"), clusters=2)
+    assert sorted(c.queries for c in related.clusters()) == [["cup", "mug"], ["tent", "tarp"]]
+    assert ids(related, "tent") == ["tarp", "cup", "mug"]
+    assert ids(related, "tent", same_cluster=True) == ["tarp"]
+    assert ids(related, "tnet", same_cluster=True) == ["tent", "tarp"]
+    assert ids(build(rows, clusters=2, same_cluster=True), "tent") == ["tarp"]
+
+
+def test_clusters_can_be_skipped():
+    related = build(visited("tent", "stove"), clusters=0)
+    with pytest.raises(NotBuiltError, match="clusters = 0"):
+        related.clusters()
+    with pytest.raises(ConfigError, match="same_cluster needs clusters"):
+        build(visited("tent", "stove"), clusters=0, same_cluster=True)
+
+
+@pytest.mark.parametrize("weight", [-0.1, 1.1, float("nan"), "high"])
+def test_a_bad_weight_is_refused(shop, weight):
+    with pytest.raises(InputError, match="popularity_weight"):
+        shop.related("tent", 5, popularity_weight=weight)
+
+
+def test_a_query_must_be_text(shop):
+    with pytest.raises(InputError, match="NoneType"):
+        shop.related(None, 5)
+
+
+def test_answers_survive_storing_and_pickling(shop):
+    expected = shop.related("tnet", 5)
+    stored = archive.unpack(RelatedSearches, b"".join(archive.pack(shop)), "test")
+    assert stored.related("tnet", 5) == pickle.loads(pickle.dumps(shop)).related("tnet", 5)
+    assert stored.related("tnet", 5) == expected
+
+
+@pytest.fixture(scope="module")
+def planted():
+    searches, items = planted_log(6_000, topics=12, seed=4)
+    searches = searches.astype({"query": str})
+    searches.loc[::2, "query"] += "s"
+    titles = dict(zip(items["item"].astype(str), items["title"], strict=True))
+    return build(searches, titles), searches["query"].tolist()
+
+
+@given(st.integers(0, 5_999), st.text(max_size=2), st.floats(0, 1), st.floats(0, 1), st.integers(0, 9))
+def test_list_rules_hold_and_scores_follow_the_formula(planted, row, noise, weight, support, n):
+    related, queries = planted
+    query, options = queries[row] + noise, {"popularity_weight": weight, "support_weight": support}
+    whole = related.related(query, 1_000, **options)
+    assert related.related(query, n, **options) == whole[:n]
+    assert whole == sorted(whole, key=lambda entry: (-entry.score, entry.id))
+    keys = [key_of_query(text) for text in (query, *(entry.id for entry in whole))]
+    assert len(set(keys)) == len(keys)
+    for entry in whole[:n]:
+        parts = related.explain(query, entry.id, **options)
+        similarity = parts.clicks + parts.titles + parts.visits + parts.text
+        formula = similarity ** (1 - weight) * parts.popularity**weight * parts.support**support
+        assert entry.score == parts.score == pytest.approx(formula, rel=1e-4)

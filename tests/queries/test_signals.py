@@ -1,0 +1,132 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.search_log import planted_log
+from recsim.model import archive
+from recsim.queries import similar
+from recsim.queries.vectors import FLOORS
+from tests.queries.logs import START, build, ids, searched, visited
+
+
+def counted(*rows):
+    return [{"query": query, "item": item, "count": count} for query, item, count in rows]
+
+
+def test_clicks_are_compared_by_their_shares():
+    rows = counted(("tent", "A", 30), ("tent", "B", 10), ("tarp", "A", 1), ("tarp", "B", 2))
+    parts = build(rows, min_users=0).explain("tent", "tarp")
+    assert parts.clicks == pytest.approx((3 * 1 + 1 * 2) / np.sqrt(10 * 5))
+    assert parts.popularity == pytest.approx(np.log(1 + 3) / np.log(1 + 40))
+
+
+def test_titles_link_queries_with_no_click_in_common():
+    rows = searched("shelter", "A") + searched("bivouac", "B") + searched("cup", "C")
+    titles = {"A": "Acme Dome Tent", "B": "Acme Tunnel Tents", "C": "Acme Mug", "D": "Acme Hat"}
+    related = build(rows, titles)
+    assert ids(related, "shelter") == ["bivouac"]
+    assert related.explain("shelter", "bivouac").clicks == 0
+    assert ids(build(rows), "shelter") == ids(build(rows, titles, titles_weight=0), "shelter") == []
+
+
+def test_visits_link_by_the_voters_who_took_the_step():
+    rows = visited("tent", "stove", users=4) + searched("tent", users=5)
+    assert build(rows).explain("tent", "stove").visits == pytest.approx(4 / np.sqrt(9 * 4))
+
+
+@pytest.mark.parametrize(
+    ("gap", "session", "linked"), [(1800, None, True), (1801, None, False), (9999, "s", True)]
+)
+def test_a_visit_is_a_session_or_ends_at_a_pause(gap, session, linked):
+    related = build(visited("tent", "stove", gap=gap, session=session))
+    assert ids(related, "tent") == ["stove"] * linked
+
+
+def test_two_sessions_of_a_user_are_two_visits():
+    rows = [row | {"session": row["query"]} for row in visited("tent", "stove")]
+    assert ids(build(rows), "tent") == []
+
+
+def test_a_session_without_times_links_all_its_queries():
+    rows = visited("tent", "mat", "stove", session="s", time=None)
+    assert ids(build(rows), "mat") == ["stove", "tent"]
+
+
+def test_rows_with_no_name_make_no_visit():
+    rows = [{"query": query, "time": START + at} for at, query in enumerate(["tent", "mug"] * 5)]
+    assert ids(build(rows, min_users=0), "tent") == []
+
+
+def test_a_held_back_query_does_not_break_a_visit():
+    rows = visited("tent", "?", "stove")
+    rows = [row | {"query": row["user"]} if row["query"] == "?" else row for row in rows]
+    assert [entry[::2] for entry in build(rows).related("tent", 5)] == [("stove", "queries")]
+
+
+def test_a_known_misspelling_gets_suggestions_but_is_none():
+    rows = searched("hammer", "A", users=9) + searched("hamer", "A") + searched("mallet", "A")
+    related = build(rows, {"A": "Claw Hammer"})
+    assert ids(related, "mallet") == ["hammer"]
+    assert ids(related, "hamer") == ["hammer", "mallet"]
+
+
+@pytest.fixture(scope="module")
+def planted():
+    searches, items = planted_log(6_000, topics=12, seed=3)
+    return searches, dict(zip(items["item"].astype(str), items["title"], strict=True))
+
+
+def _brute_force(related):
+    signals = related.signals
+    blocks = np.split(signals.rows.to_csr().toarray().astype(float), signals.ends[:-1], axis=1)
+    parts = [block @ block.T for block in blocks]
+    floors = FLOORS * signals.weights
+    total = sum(part * (part >= floor) for part, floor in zip(parts, floors, strict=True))
+    np.fill_diagonal(total, 0)
+    return total * (related.traits.popularity > 0)
+
+
+def test_neighbours_equal_brute_force(planted):
+    related = build(*planted, k=1_000)
+    assert related.graph.to_csr().toarray() == pytest.approx(_brute_force(related), abs=1e-6)
+
+
+def test_bounded_work_keeps_exact_scores_and_most_of_the_best(planted, monkeypatch):
+    monkeypatch.setattr(similar, "FREE_WORK", 0)
+    monkeypatch.setattr(similar, "WORK_PER_ENTRY", 12)
+    related = build(*planted, k=10, popularity_weight=0)
+    found, exact = related.graph.to_csr().toarray(), _brute_force(related)
+    assert found[found > 0] == pytest.approx(exact[found > 0], abs=1e-6)
+    assert 0.9 < found.sum() / np.sort(exact)[:, -10:].sum() < 0.9999
+
+
+def test_every_query_of_a_crowded_item_has_neighbours():
+    rows = pd.DataFrame({"query": [f"query {at}" for at in range(20_000)], "item": "A"})
+    assert build(rows, min_users=0, k=3).summary["with_neighbours"] == 20_000
+
+
+def test_row_order_and_threads_change_no_byte(planted):
+    searches, titles = planted
+    searches = searches.assign(time=searches["time"] // 100 * 100, results=searches.index % 3)
+    shuffled = searches.sample(frac=1, random_state=1).astype({"query": str})
+    one, other = build(searches, titles), build(shuffled, titles, threads=2)
+    assert b"".join(archive.pack(one)) == b"".join(archive.pack(other))
+
+
+@pytest.mark.parametrize("min_users", [0, 3])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"query": "tent"}],
+        [{"query": "tent", "item": "A", "user": "ann", "time": START, "results": 0}],
+        searched("tent"),
+        searched("!!!", "A"),
+        searched("the", "A"),
+    ],
+)
+def test_the_smallest_logs_build(rows, min_users):
+    related = build(rows, {"A": None}, min_users=min_users)
+    related.warm_up()
+    assert ids(related, rows[0]["query"]) == []
+    assert not len(related.item_scores("stove")[0])
+    assert related.vectors()[0].shape[0] == related.summary["kept"] >= len(related.clusters())
