@@ -1,5 +1,6 @@
 """Cutting ratings into a part to build from and a part to score against."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,6 +16,7 @@ SplitName = Literal["auto", "newest", "time", "random"]
 
 ONE_IN = 5  # Every split holds out a fifth.
 MOST_PER_USER = 5
+MIN_USERS = 5  # With fewer users held out, a score says nothing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,13 @@ class HeldOut:
         indptr = np.flatnonzero(keep).searchsorted(self.indptr)
         users = self.users[np.diff(indptr) > 0]
         return HeldOut(users, np.unique(indptr), self.items[keep], self.values[keep])
+
+    def blocks(self, size: int) -> Iterator["HeldOut"]:
+        """So many users at a time."""
+        for first in range(0, len(self.users), size):
+            users, indptr = self.users[first : first + size], self.indptr[first : first + size + 1]
+            span = slice(indptr[0], indptr[-1])
+            yield HeldOut(users, indptr - indptr[0], self.items[span], self.values[span])
 
 
 @dataclass(frozen=True, eq=False)

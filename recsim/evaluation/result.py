@@ -1,0 +1,164 @@
+"""What `evaluate` returns."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsim.evaluation.metrics import Estimate, estimate
+
+_TITLES = {
+    "recall": "Recall@{n}",
+    "precision": "Precision@{n}",
+    "ndcg": "NDCG@{n}",
+    "map": "MAP@{n}",
+    "mrr": "MRR@{n}",
+    "hit_rate": "Hit rate@{n}",
+    "coverage": "Coverage@{n}",
+    "popularity_bias": "Popularity bias",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "next_query_mrr": "Next-query MRR@{n}",
+}
+_ERRORS = ("rmse", "mae")
+# These describe the lists: more of either is neither right nor wrong.
+_DESCRIPTIVE = ("coverage", "popularity_bias")
+_SPLITS = {
+    "newest": "each user's newest ratings",
+    "time": "the newest fifth of all ratings",
+    "random": "a random fifth of the ratings",
+    "given": "the given test set",
+}
+
+
+class Comparison(NamedTuple):
+    """One metric, for the model, for the baseline, and for their difference on the same users."""
+
+    model: Estimate
+    baseline: Estimate
+    difference: Estimate
+
+    @classmethod
+    def paired(
+        cls, model: np.ndarray, baseline: np.ndarray, weights: np.ndarray | None = None
+    ) -> "Comparison":
+        """From each user's values, which are never negative."""
+
+        def floored(values: np.ndarray) -> Estimate:
+            mean, low, high = estimate(values, weights)
+            return Estimate(mean, low and max(low, 0.0), high)
+
+        return cls(floored(model), floored(baseline), estimate(model - baseline, weights))
+
+    @classmethod
+    def by_group(cls, model: np.ndarray, baseline: np.ndarray, groups: np.ndarray) -> "Comparison":
+        """From rows, of which those in one group, such as a user's, depend on each other."""
+        _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        means = (np.bincount(codes, values) / sizes for values in (model, baseline))
+        return cls.paired(next(means), next(means), sizes)
+
+
+class Line(NamedTuple):
+    """One metric in words, for a table."""
+
+    metric: str
+    model: str
+    baseline: str
+    difference: str
+    verdict: str
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Scores on held-out data, each beside a baseline's.
+
+    The baseline is the most popular items, the most frequent queries, or an item's mean rating.
+    """
+
+    method: str
+    n: int
+    split: str
+    comparisons: dict[str, Comparison]
+    counts: dict[str, int]
+    notes: tuple[str, ...]
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {name: each.model.mean for name, each in self.comparisons.items()}
+
+    @property
+    def baseline(self) -> dict[str, float]:
+        return {name: each.baseline.mean for name, each in self.comparisons.items()}
+
+    def verdict(self, metric: str) -> str:
+        """The model is "better" or "worse" than the baseline, or the data leaves it "unclear"."""
+        if metric in _DESCRIPTIVE:
+            return ""
+        _, low, high = self.comparisons[metric].difference
+        if low is None or high is None or low <= 0 <= high:
+            return "unclear"
+        return "better" if (low > 0) != (metric in _ERRORS) else "worse"
+
+    def title(self, metric: str) -> str:
+        return _TITLES[metric].format(n=self.n)
+
+    def lines(self) -> list[Line]:
+        return [
+            Line(
+                self.title(name),
+                _with_margin(model),
+                _with_margin(baseline),
+                _with_margin(difference, "+"),
+                self.verdict(name),
+            )
+            for name, (model, baseline, difference) in self.comparisons.items()
+        ]
+
+    def describe(self) -> list[str]:
+        """Sentences on what was scored, and against what."""
+        counts, sentences = self.counts, []
+        if "ndcg" in self.comparisons:
+            sentences.append(
+                f"Held out {_SPLITS[self.split]}: {counts['test_likes']:,} likes by "
+                f"{counts['test_users']:,} users. Built from {counts['train_ratings']:,} ratings. "
+                "The baseline lists the most popular items."
+            )
+        if "rmse" in self.comparisons:
+            sentences.append(
+                f"Predicted {counts['predicted_ratings']:,} ratings. "
+                "The baseline is each item's mean rating."
+            )
+        if "next_query_mrr" in self.comparisons:
+            sentences.append(
+                f"Looked for {counts['next_queries']:,} next queries. "
+                "The baseline suggests the most frequent queries."
+            )
+        return [*sentences, *self.notes]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON."""
+        return {
+            "method": self.method,
+            "n": self.n,
+            "split": self.split,
+            "metrics": self.metrics,
+            "baseline": self.baseline,
+            "intervals": {
+                name: {side: [low, high] for side, (_, low, high) in each._asdict().items()}
+                for name, each in self.comparisons.items()
+                if each.model.low is not None
+            },
+            "counts": dict(self.counts),
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        table = [Line("", f"recsim ({self.method})", "baseline", "difference", ""), *self.lines()]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        rows = ["   ".join(map(str.ljust, line, widths)).rstrip() for line in table]
+        return "\n".join([*rows, "", "+/- gives 95% confidence intervals.", *self.describe()])
+
+
+def _with_margin(value: Estimate, sign: str = "") -> str:
+    mean = f"{value.mean:{sign}.4f}"
+    return mean if value.high is None else f"{mean} +/- {value.high - value.mean:.4f}"
