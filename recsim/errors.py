@@ -43,3 +43,7 @@ class DatabaseError(RecsimError):
 
 class SchemaError(DatabaseError):
     """The database's tables are missing, too old or too new for this release."""
+
+
+class FileError(RecsimError, OSError):
+    """A file can't be written."""

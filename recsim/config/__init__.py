@@ -31,7 +31,7 @@ class JobSettings(Section):
 
     keep_builds: int = Field(default=3, ge=1)
     keep_days: float = Field(default=7, gt=0)
-    max_loss: float = Field(default=0.3, ge=0, le=1)
+    max_loss: float = Field(default=0.4, ge=0, le=1)
 
 
 class Config(Section):

@@ -16,8 +16,8 @@ class Graph(NamedTuple):
     scores: np.ndarray  # float32, all positive
 
     def row(self, position: int) -> tuple[np.ndarray, np.ndarray]:
-        start, end = self.indptr[position : position + 2]
-        return self.indices[start:end], self.scores[start:end]
+        span = slice(self.indptr.item(position), self.indptr.item(position + 1))
+        return self.indices[span], self.scores[span]
 
     def to_csr(self) -> "csr_array":
         """A view that shares the scores: copy it before SciPy sorts its indices in place."""

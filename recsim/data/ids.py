@@ -3,7 +3,7 @@
 import hashlib
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from typing import Any, Literal
 from uuid import UUID
@@ -33,6 +33,15 @@ def key_of(id_: object) -> str:
         if exact and id_ % 1 == 0:
             return str(int(id_))  # type: ignore[call-overload]
     raise InputError(f"{id_!r} is not an id. Use text, an integer or a UUID.")
+
+
+def keys_of(ids: object, argument: str) -> list[str]:
+    """The keys of several ids, or of a single one."""
+    several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+    try:
+        return list(map(key_of, ids if several else [ids]))  # type: ignore[arg-type]
+    except InputError as error:
+        raise InputError(f"{argument}: {error}") from None
 
 
 def kind_of(id_: object) -> IdKind:

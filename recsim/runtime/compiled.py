@@ -4,6 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core import event
+
+from recsim.runtime.progress import compiler_log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,3 +23,26 @@ def kernel(function: Function) -> Function:
 def step(function: Function) -> Function:
     """A named part of a kernel, which LLVM inlines into it."""
     return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Lock an array. Numba would compile a kernel again for each mix of locked and writable."""
+    array.setflags(write=False)
+    return array
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause of a first run, once."""
+
+    given = False
+
+    def on_start(self, compiling: event.Event) -> None:
+        if not self.given and compiling.data["dispatcher"].__module__.startswith("recsim."):
+            self.given = True
+            compiler_log.info("Compiling for this machine. Later runs reuse the result.")
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 log = logging.getLogger("recsim")
+compiler_log = log.getChild("compiler")
 
 
 class Progress(NamedTuple):

@@ -1,0 +1,169 @@
+"""Item attributes, and the `where` and `max_per` rules that read them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsim.config.section import nearest_hint
+from recsim.data.vocabulary import UNKNOWN, Vocabulary
+from recsim.errors import InputError
+from recsim.limits import MAX_N, check_count
+from recsim.runtime.compiled import kernel
+
+_OPERATORS = ("all", "min", "max")
+
+
+class Condition(NamedTuple):
+    """One entry of `where`, in a form that can key a cache."""
+
+    name: str
+    needs: tuple[tuple[str, ...], ...]  # An item must hold one value from each.
+    between: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute:
+    """One column: each item's values, in CSR form."""
+
+    values: Vocabulary
+    numbers: np.ndarray  # float64: each value as a number, or NaN
+    indptr: np.ndarray  # int64
+    codes: np.ndarray  # int32, into values
+
+    @classmethod
+    def of(cls, cells: Sequence[Any]) -> "Attribute":
+        seen: dict[str, int] = {}
+        codes: list[int] = []
+        indptr = [0]
+        for cell in cells:
+            if cell is not None:
+                for key in dict.fromkeys(_value_keys(cell)):
+                    codes.append(seen.setdefault(key, len(seen)))
+            indptr.append(len(codes))
+        values, positions = Vocabulary.of(list(seen))
+        numbers = np.empty(len(seen))
+        numbers[positions] = [_number(key) for key in seen]
+        return cls(values, numbers, np.array(indptr, np.int64), positions[np.array(codes, np.intp)])
+
+    def matches(self, condition: Condition) -> np.ndarray:
+        """A mask of the items that meet the condition."""
+        mask = np.ones(len(self.indptr) - 1, bool)
+        for choices in condition.needs:
+            codes = self.values.positions(choices)
+            wanted = np.zeros(len(self.values), bool)
+            wanted[codes[codes != UNKNOWN]] = True
+            mask &= _holding(self.indptr, self.codes, wanted)
+        if condition.between is not None:
+            low, high = condition.between
+            mask &= _holding(self.indptr, self.codes, (self.numbers >= low) & (self.numbers <= high))
+        return mask
+
+
+def conditions_of(where: Mapping[str, Any]) -> tuple[Condition, ...]:
+    if not isinstance(where, Mapping):
+        raise InputError(f'where={where!r} is not a mapping such as {{"brand": "acme"}}.')
+    return tuple([_condition(name, wanted) for name, wanted in where.items()])
+
+
+def attribute_named(attributes: Mapping[str, Attribute], name: str, argument: str) -> Attribute:
+    if name in attributes:
+        return attributes[name]
+    hint = nearest_hint(name, attributes) if attributes else "Add items, then rebuild."
+    raise InputError(f'{argument}: the build has no item attribute "{name}". {hint}')
+
+
+class Caps:
+    """At most so many entries of a list for each value of an attribute."""
+
+    def __init__(self, attributes: Mapping[str, Attribute], max_per: Mapping[str, int]) -> None:
+        if not isinstance(max_per, Mapping):
+            raise InputError(f'max_per={max_per!r} is not a mapping such as {{"brand": 2}}.')
+        self._caps = [
+            (
+                attribute_named(attributes, name, "max_per"),
+                check_count(f'max_per["{name}"]', cap, MAX_N, least=1),
+            )
+            for name, cap in max_per.items()
+        ]
+
+    def admit(self, runs: Iterable[np.ndarray], n: int) -> list[list[int]]:
+        """Going down the runs of items, the places in each of the first n that fit."""
+        used: dict[tuple[int, int, int], int] = {}
+        columns = [(column.indptr.data, column.codes.data, cap) for column, cap in self._caps]
+        admitted: list[list[int]] = []
+        for run in runs:
+            admitted.append([])
+            for place, item in enumerate(run.data):
+                if n == 0:
+                    break
+                slots = [
+                    (column, code, cap)
+                    for column, (indptr, codes, cap) in enumerate(columns)
+                    for code in codes[indptr[item] : indptr[item + 1]]
+                ]
+                if all(used.get(slot, 0) < slot[2] for slot in slots):
+                    used.update((slot, used.get(slot, 0) + 1) for slot in slots)
+                    admitted[-1].append(place)
+                    n -= 1
+        return admitted
+
+
+def _condition(name: str, wanted: Any) -> Condition:
+    if not isinstance(wanted, Mapping):
+        return Condition(name, (_value_keys(wanted),))
+    for operator in wanted.keys() - _OPERATORS:
+        raise InputError(
+            f'where["{name}"]: unknown key "{operator}". {nearest_hint(operator, _OPERATORS)}'
+        )
+    needs = tuple((key,) for key in _value_keys(wanted.get("all", [])))
+    low, high = wanted.get("min"), wanted.get("max")
+    if low is None and high is None:
+        return Condition(name, needs)
+    return Condition(name, needs, (_bound(name, low, -np.inf), _bound(name, high, np.inf)))
+
+
+def _value_keys(values: Any) -> tuple[str, ...]:
+    if isinstance(values, str | float | int) or not isinstance(values, Iterable):
+        return (_value_key(values),)
+    return tuple(map(_value_key, values))
+
+
+def _value_key(value: Any) -> str:
+    """As with ids, 5, 5.0 and "5" are one value."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, Iterable):
+        raise InputError(f"where: {value!r} is not a value. Use text, a number or a bool.")
+    return str(value)
+
+
+def _number(key: str) -> float:
+    try:
+        return float(key)
+    except ValueError:
+        return np.nan
+
+
+def _bound(name: str, bound: Any, absent: float) -> float:
+    if bound is None:
+        return absent
+    number = float(bound) if isinstance(bound, Real) else _number(str(bound))
+    if np.isnan(number):
+        raise InputError(f'where["{name}"]: the bound {bound!r} is not a number.')
+    return number
+
+
+@kernel
+def _holding(indptr: np.ndarray, codes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    mask = np.zeros(len(indptr) - 1, np.bool_)
+    for item in range(len(mask)):
+        for entry in range(indptr[item], indptr[item + 1]):
+            mask[item] |= wanted[codes[entry]]
+    return mask

@@ -1,0 +1,121 @@
+"""A build as it is served at one moment: its parts, less what has been withdrawn since."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsim.data.scored import Scored
+from recsim.data.vocabulary import UNKNOWN, Vocabulary
+from recsim.model.attributes import Attribute, Condition, attribute_named
+from recsim.model.histories import NO_HISTORY, History
+from recsim.model.parts import Parts
+from recsim.model.ranking import Board, Ranked
+from recsim.runtime.compiled import read_only
+
+Row = tuple[str, float | None, int]  # item key, rating, time
+
+# Enough for the items that most requests touch, at a few MB a process.
+_CACHED_IDS = 32_768
+_CACHED_FILTERS = 64
+
+
+class Exclusions(NamedTuple):
+    hidden: frozenset[str] = frozenset()  # item keys
+    blocked: frozenset[str] = frozenset()  # normalised queries
+    erased_users: frozenset[str] = frozenset()  # fingerprints
+    erased_items: frozenset[str] = frozenset()
+
+
+class Edition:
+    """Immutable, so a question that holds one never mixes two builds."""
+
+    def __init__(self, parts: Parts, exclusions: Exclusions) -> None:
+        self.parts = parts
+        self.exclusions = exclusions
+        items = parts.items
+        self.erased_users = frozenset(parts.users.positions_of_fingerprints(exclusions.erased_users))
+        self._erased_items = list(items.positions_of_fingerprints(exclusions.erased_items))
+        hidden = items.positions(exclusions.hidden)
+        shown = np.ones(len(items), bool)
+        shown[hidden[hidden != UNKNOWN]] = shown[self._erased_items] = False
+        self.shown = read_only(shown)
+        self.item_position = lru_cache(_CACHED_IDS)(items.position)
+        self.item_id = lru_cache(_CACHED_IDS)(partial(_id_at, items))
+        self.matching = lru_cache(_CACHED_FILTERS)(partial(_matching, parts.attributes, shown))
+        self._boards: list[Board] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Edition, (self.parts, self.exclusions)
+
+    def board(self) -> Board:
+        """Scratch space, the caller's alone until it is passed to `release`."""
+        try:
+            return self._boards.pop()
+        except IndexError:
+            return Board.for_items(len(self.shown))
+
+    def release(self, board: Board) -> None:
+        self._boards.append(board)
+
+    def user_position(self, key: str) -> int:
+        position = self.parts.users.position(key)
+        return UNKNOWN if position in self.erased_users else position
+
+    def stored_history(self, key: str) -> History:
+        """The build's own copy of a user's history."""
+        user = self.user_position(key)
+        history = self.parts.histories.of(user, user)
+        if not self._erased_items:
+            return history
+        keep = ~np.isin(history.items, self._erased_items)
+        items, levels = read_only(history.items[keep]), read_only(history.levels[keep])
+        values = None if history.values is None else read_only(history.values[keep])
+        return History(user, items, levels, values)
+
+    def history_of(self, rows: Sequence[Row], user: int = UNKNOWN) -> History:
+        """A history from rows that name each item once."""
+        if not rows:
+            return NO_HISTORY
+        keys, ratings, times = zip(*rows, strict=True)
+        positions = list(map(self.item_position, keys))
+        unknown = positions.count(UNKNOWN)
+        items = np.array(positions, np.int32)
+        order = items.argsort()  # Unknown items come first.
+        feedback = self.parts.feedback
+        values = feedback.clean(np.array(ratings, np.float32)[order])
+        liked = feedback.liked(values)
+        unknown_items = [(keys[order[at]], liked.item(at)) for at in range(unknown)]
+        if unknown:
+            order, values, liked = order[unknown:], values[unknown:], liked[unknown:]
+        levels = self.parts.item_graphs.recency.levels(
+            np.array([0, len(order)], np.int64), np.array(times, np.int64)[order], liked
+        )
+        return History(
+            user, read_only(items[order]), read_only(levels), read_only(values), unknown_items
+        )
+
+    def scored_items(self, ranked: Ranked, source: str) -> Iterable[Scored]:
+        return scored(map(self.item_id, ranked[0].tolist()), ranked[1], source)
+
+
+def scored(ids: Iterable[Any], scores: np.ndarray, source: str) -> Iterable[Scored]:
+    # A named tuple's own constructor is written in Python, and would double a short call's time.
+    make: Callable[..., Scored] = tuple.__new__
+    return map(make, repeat(Scored), zip(ids, scores.tolist(), repeat(source)))
+
+
+def _id_at(vocabulary: Vocabulary, position: int) -> Any:
+    return vocabulary.ids([position])[0]
+
+
+def _matching(
+    attributes: Mapping[str, Attribute], shown: np.ndarray, conditions: tuple[Condition, ...]
+) -> np.ndarray:
+    """A mask of the shown items that meet every condition."""
+    mask = shown.copy()
+    for condition in conditions:
+        mask &= attribute_named(attributes, condition.name, "where").matches(condition)
+    return read_only(mask)

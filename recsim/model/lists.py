@@ -1,0 +1,124 @@
+"""The rules of a list of items: filters before the cut, caps, paging and the fallback."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from recsim.data.ids import FROM_KEY, Id, fits, keys_of
+from recsim.data.scored import Scored
+from recsim.data.vocabulary import UNKNOWN
+from recsim.limits import MAX_N, check_count
+from recsim.model.attributes import Caps, conditions_of
+from recsim.model.edition import Edition
+from recsim.model.ranking import Ranked
+from recsim.model.scorers import Tier, in_order
+from recsim.runtime.compiled import read_only
+
+Ids = Iterable[Id] | Id | None
+Where = Mapping[str, Any] | None
+
+
+class Rules:
+    """One call's rules, checked against an edition."""
+
+    __slots__ = ("caps", "edition", "eligible", "end", "fallback", "offset", "unknown_allowed")
+
+    def __init__(
+        self,
+        edition: Edition,
+        n: int,
+        allow: Ids = None,
+        deny: Ids = None,
+        where: Where = None,
+        fallback: bool = True,
+        max_per: Mapping[str, int] | None = None,
+        offset: int = 0,
+    ) -> None:
+        self.edition = edition
+        self.fallback = fallback
+        self.offset = check_count("offset", offset, MAX_N)
+        self.end = self.offset + check_count("n", n, MAX_N)
+        self.caps = None if max_per is None else Caps(edition.parts.attributes, max_per)
+        conditions = () if where is None else conditions_of(where)
+        self.eligible = edition.matching(conditions) if conditions else edition.shown
+        self.unknown_allowed: Collection[str] = ()
+        if allow is not None or deny is not None:
+            self._narrow(allow, deny)
+        if conditions:
+            self.unknown_allowed = ()  # They have no attributes to meet a condition with.
+
+    def make_list(
+        self, tiers: list[Tier], skip: np.ndarray, skip_keys: Collection[str] = ()
+    ) -> list[Scored]:
+        """The page of entries that the tiers give in turn, leaving out `skip` and `skip_keys`."""
+        if self.caps is None:
+            entries: list[Scored] = []
+            for ranked, source in self.runs(tiers, skip, self.end):
+                entries += self.edition.scored_items(ranked, source)
+        else:
+            entries = self._capped(tiers, skip, self.caps)
+        if self.unknown_allowed and self.fallback and len(entries) < self.end:
+            entries += self._unknown_entries(skip_keys)
+        return entries[self.offset : self.end]
+
+    def runs(self, tiers: list[Tier], skip: np.ndarray, n: int) -> list[tuple[Ranked, str]]:
+        """Up to n positions in all: a run from each tier that is needed, then popular items."""
+        board = self.edition.board()
+        runs = []
+        for rank, source in tiers:
+            ranked = rank(self.eligible, skip, n, board)
+            runs.append((ranked, source))
+            n -= len(ranked[0])
+            if n == 0:
+                break
+            skip = read_only(np.concatenate((skip, ranked[0])))
+        if n and self.fallback:
+            _, order, shares = self.edition.parts.popularity
+            runs.append((in_order(order, shares)(self.eligible, skip, n, board), "popular"))
+        self.edition.release(board)
+        return runs
+
+    def _narrow(self, allow: Ids, deny: Ids) -> None:
+        denied = [] if deny is None else keys_of(deny, "deny")
+        if allow is None:
+            eligible = self.eligible.copy()
+        else:
+            allowed = keys_of(allow, "allow")
+            positions = self._positions(allowed)
+            unknown = positions == UNKNOWN
+            eligible = np.zeros(len(self.eligible), bool)
+            eligible[positions[~unknown]] = self.eligible[positions[~unknown]]
+            self.unknown_allowed = set(compress(allowed, unknown.tolist())).difference(denied)
+        positions = self._positions(denied)
+        eligible[positions[positions != UNKNOWN]] = False
+        self.eligible = read_only(eligible)
+
+    def _positions(self, keys: list[str]) -> np.ndarray:
+        return np.fromiter(map(self.edition.item_position, keys), np.int32, len(keys))
+
+    def _capped(self, tiers: list[Tier], skip: np.ndarray, caps: Caps) -> list[Scored]:
+        """Rank deeper and deeper, until enough entries fit under the caps or none are left."""
+        depth = 4 * self.end
+        while True:
+            runs = self.runs(tiers, skip, depth)
+            admitted = caps.admit([ranked[0] for ranked, _ in runs], self.end)
+            if sum(map(len, admitted)) == self.end or sum(len(run[0][0]) for run in runs) < depth:
+                return [
+                    entry
+                    for ((items, scores), source), kept in zip(runs, admitted, strict=True)
+                    for entry in self.edition.scored_items((items[kept], scores[kept]), source)
+                ]
+            depth *= 8
+
+    def _unknown_entries(self, skip_keys: Collection[str]) -> Iterator[Scored]:
+        kind = self.edition.parts.items.kind
+        hidden = self.edition.exclusions.hidden
+        ids = [
+            FROM_KEY[kind](key) if fits(key, kind) else key
+            for key in self.unknown_allowed
+            if key not in hidden and key not in skip_keys
+        ]
+        ids.sort(key=lambda id_: (isinstance(id_, str), id_))
+        return (Scored(id_, 0.0, "popular") for id_ in ids)
