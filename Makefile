@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.has-report
+	$(BIN)/recsim demo --db demo.db
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest
+
+lint: $(VENV)/.has-test $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.has-test $(VENV)/.has-peers
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# One stamp an extra, so that a target installs only what it needs, and only once.
+$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"recsim needs Python 3.11 or newer. Name one: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,110 @@
+"""Commands for the nightly job and whoever monitors it."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from recsim.cli import options
+from recsim.cli.exits import STALE
+from recsim.cli.options import DEFAULT_DB, ConfigFile, Dask, Db, Json
+from recsim.cli.output import say, show
+from recsim.errors import InputError, NotBuiltError
+
+if TYPE_CHECKING:
+    from recsim.store.builds import Build
+
+commands = typer.Typer()
+
+_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+@commands.command()
+def rebuild(
+    config: ConfigFile = None,
+    force: Annotated[bool, typer.Option("--force", help="Publish even if the check fails.")] = False,
+    dask: Dask = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Read the data, build, check and publish."""
+    from recsim import job
+
+    with options.opened(db, stages=True) as store:
+        build = job.rebuild(store, config, force, dask=dask)
+    show(_record(build), summary_of(build), as_json)
+
+
+@commands.command()
+def status(
+    max_age: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="Exit with 7 if the build is older: 90s, 30m, 26h or 2d."),
+    ] = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Show the live build: its age, counts, settings and stage times."""
+    limit = None if max_age is None else _seconds_of(max_age)
+    with options.opened(db) as store:
+        builds = store.builds()
+    live = next((build for build in builds if build.live), None)
+    if live is None:
+        raise NotBuiltError("There is no build yet. Run `recsim rebuild`.")
+    record = _record(live) | {"kept_builds": [build.id for build in builds]}
+    show(record, _status_text(live, record), as_json)
+    if limit is not None and record["age_seconds"] > limit:
+        say(f"The live build is older than {max_age}.")
+        raise typer.Exit(STALE)
+
+
+@commands.command()
+def rollback(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
+    """Make the build before the live one live again."""
+    with options.opened(db) as store:
+        build = store.rollback()
+    show(_record(build), summary_of(build), as_json)
+
+
+def summary_of(build: "Build") -> str:
+    counts = build.info["counts"]
+    return (
+        f"Build {build.id} is live: {counts['ratings']:,} ratings, "
+        f"{counts['users']:,} users, {counts['items']:,} items."
+    )
+
+
+def _record(build: "Build") -> dict[str, Any]:
+    return {
+        "id": build.id,
+        "created": build.created.isoformat(),
+        "age_seconds": (datetime.now(UTC) - build.created).total_seconds(),
+        "bytes": build.size,
+        "format": build.format,
+        **build.info,
+    }
+
+
+def _status_text(build: "Build", record: dict[str, Any]) -> str:
+    age = timedelta(seconds=round(record["age_seconds"]))
+    facts = {
+        "built": f"{build.created:%Y-%m-%d %H:%M:%S} UTC, {age} ago",
+        "size": f"{build.size / 1e6:,.1f} MB",
+        "coverage": f"{record['counts']['covered_items']:,} items have a neighbour",
+        "feedback": record["feedback_description"],
+        "ranking": record["ranking"],
+        "also holds": ", ".join(record["parts"]).replace("_", " ") or "nothing else",
+        "settings": json.dumps(record["settings"]) if record["settings"] else "the defaults",
+        "stages": ", ".join(f"{name} {time:.2f} s" for name, time in record["stages"].items()),
+        "kept builds": ", ".join(map(str, record["kept_builds"])),
+    }
+    lines = [f"  {name:<13}{fact}" for name, fact in facts.items()]
+    return "\n".join([summary_of(build), *lines, *record["notes"]])
+
+
+def _seconds_of(age: str) -> float:
+    if not (parts := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", age)):
+        raise InputError(f"--max-age {age}: give seconds, or a time such as 30m, 26h or 2d.")
+    return float(parts[1]) * _UNIT_SECONDS[parts[2]]

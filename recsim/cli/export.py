@@ -1,0 +1,76 @@
+"""Whole lists, for backends in other languages."""
+
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recsim.cli import options
+from recsim.cli.options import DEFAULT_DB, Count, Dask, Db, Fallback, Json, Method, Where
+from recsim.cli.output import show
+from recsim.errors import InputError
+from recsim.runtime.progress import stage
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from recsim.store.store import Store
+
+commands = typer.Typer()
+
+
+class Lists(StrEnum):
+    recommendations = "recommendations"
+    items = "items"
+    users = "users"
+
+
+@commands.command()
+def export(
+    file: Annotated[Path | None, typer.Argument(help="A .csv, .csv.gz or .parquet file.")] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A table in the database, instead of a file.")
+    ] = None,
+    lists: Annotated[
+        Lists, typer.Option(help="Each user's recommendations, or each one's neighbours.")
+    ] = Lists.recommendations,
+    titles: Annotated[bool, typer.Option("--titles", help="Add the listed items' titles.")] = False,
+    n: Count = 10,
+    method: Method = "items",
+    where: Where = None,
+    fallback: Fallback = True,
+    dask: Dask = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Write recommendations or neighbours to a file or a table."""
+    if (file is None) == (table is None):
+        raise InputError("Name a file to write, or --table NAME, but not both.")
+    from recsim.data.writing import write_frames
+
+    conditions = options.where_of(where)
+    with options.serving(db, stages=True) as rec, stage("exporting"):
+        frames: Iterable[pd.DataFrame]
+        if lists is Lists.recommendations:
+            frames = rec.recommend_all(
+                n, where=conditions, fallback=fallback, method=method, dask=dask
+            )
+        elif lists is Lists.items:
+            frames = rec.similar_items_all(n, where=conditions, fallback=fallback, method=method)
+        else:
+            frames = rec.similar_users_all(n)
+        if titles and lists is not Lists.users:
+            frames = with_titles(rec.store, frames, "neighbour" if lists is Lists.items else "item")
+        rows = write_frames(frames, file) if file else rec.store.write_table(str(table), frames)
+    show({"rows": rows, "to": file or table}, f"Wrote {rows:,} rows to {file or table}.", as_json)
+
+
+def with_titles(
+    store: "Store", frames: Iterable["pd.DataFrame"], column: str
+) -> Iterator["pd.DataFrame"]:
+    for frame in frames:
+        keys = frame[column].astype(str)
+        titles = keys.map(store.titles(keys.unique().tolist()))
+        yield frame.assign(title=titles.astype("string"))

@@ -1,0 +1,83 @@
+"""A model kept fresh from a store."""
+
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Self
+
+import numpy as np
+
+from recsim.errors import DatabaseError, InputError
+from recsim.model.batches import Audience
+from recsim.model.edition import Edition
+from recsim.model.histories import History
+from recsim.model.questions import Questions
+from recsim.runtime.workers import Workers
+from recsim.serving.follower import Follower
+from recsim.store.builds import Build
+from recsim.store.store import Store
+
+
+@dataclass(frozen=True)
+class Status:
+    build: Build | None  # The loaded one.
+    age_seconds: float | None
+    database_ok: bool  # False while histories come from the build's own copy.
+    problem: str | None  # The outage, or why the live build could not be loaded.
+
+
+class Recommender(Questions):
+    """Answers from the live build, with each user's history read on each call.
+
+    Make one a process, at start-up, and share it between threads. A request waits `timeout`
+    seconds for the database at most, and then answers from the build's copy of the history.
+    """
+
+    def __init__(self, store: Store, *, timeout: float = 1.0) -> None:
+        if not isinstance(store, Store):
+            raise InputError(f"Recommender takes a recsim.Store, not a {type(store).__name__}.")
+        if not 0 < timeout <= 3600:
+            raise InputError(f"timeout={timeout!r}: give seconds, above 0 and up to 3600.")
+        self.store = store
+        self._follower = Follower(store, timeout)
+        weakref.finalize(self, self._follower.close)
+        self._follower.refresh()
+
+    def refresh(self) -> None:
+        """Pick up a new build and other processes' changes now, or raise what prevents that."""
+        self._follower.refresh()
+
+    def status(self) -> Status:
+        """The loaded build, its age, and anything that is wrong."""
+        follower = self._follower
+        follower.notice_changes()
+        build = follower.served.build if follower.served else None
+        age = (datetime.now(UTC) - build.created).total_seconds() if build else None
+        return Status(build, age, follower.outage is None, follower.outage or follower.load_problem)
+
+    def close(self) -> None:
+        """Stop following the store, which stays open."""
+        self._follower.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _edition(self) -> Edition:
+        return self._follower.current().edition
+
+    def _history(self, edition: Edition, user_key: str) -> History:
+        follower = self._follower
+        if follower.outage is None and follower.served:
+            with suppress(DatabaseError):
+                rows = follower.ask(follower.timeout, follower.served.ratings.history, user_key)
+                return edition.history_of(rows, edition.user_position(user_key))
+        return edition.stored_history(user_key)
+
+    def _audience(self, edition: Edition, workers: Workers) -> tuple[Audience, np.ndarray]:
+        store = self._follower.current().ratings
+        ratings = store.snapshot(with_searches=False, workers=workers).ratings
+        return Audience.of(ratings, edition, workers), np.arange(len(ratings.users))

@@ -1,0 +1,1 @@
+"""Keeping a loaded build fresh, whatever the database does."""

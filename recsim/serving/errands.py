@@ -1,0 +1,100 @@
+"""Calls that the caller can stop waiting for. A driver blocked on a socket can't be interrupted."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeVar
+
+# Hooks before a fork run last-registered first, and errands must finish before its gates close.
+import recsim.store.forking  # noqa: F401
+
+Result = TypeVar("Result")
+
+_IDLE_SECONDS = 60
+_FORK_PATIENCE_SECONDS = 5
+
+# The threads are daemons, unlike a ThreadPoolExecutor's: a hung one must not hold up the exit.
+_idle_inboxes: list["SimpleQueue[Errand[Any]]"] = []
+_running: set["Errand[Any]"] = set()
+_starting = threading.Lock()
+
+
+class Errand(Generic[Result]):
+    """Runs `function(*arguments)` on another thread, starting now; or on this one, if `here`."""
+
+    __slots__ = ("_arguments", "_busy", "_error", "_function", "_result", "started")
+
+    def __init__(self, function: Callable[..., Result], *arguments: Any, here: bool = False) -> None:
+        self._function, self._arguments = function, arguments
+        self._error: BaseException | None = None
+        self._busy = threading.Lock()
+        self._busy.acquire()
+        self.started = time.monotonic()
+        if here:
+            self._run(None)
+            return
+        with _starting:
+            inbox = _idle_inboxes.pop() if _idle_inboxes else _new_inbox()
+            _running.add(self)
+        inbox.put(self)
+
+    def wait(self, timeout: float) -> bool:
+        """Whether it finished in time."""
+        if finished := self._busy.acquire(timeout=max(0.0, timeout)):
+            self._busy.release()
+        return finished
+
+    def result(self, timeout: float) -> Result:
+        if not self.wait(timeout):
+            raise TimeoutError(f"no answer within {timeout:g} s")
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+    def _run(self, inbox: "SimpleQueue[Errand[Any]] | None") -> None:
+        try:
+            self._result = self._function(*self._arguments)
+        except BaseException as error:
+            self._error = error
+        _running.discard(self)
+        if inbox is not None:
+            _idle_inboxes.append(inbox)  # Before the caller wakes, so its next errand finds it.
+        self._busy.release()
+
+
+def _new_inbox() -> "SimpleQueue[Errand[Any]]":
+    inbox: SimpleQueue[Errand[Any]] = SimpleQueue()
+    threading.Thread(target=_serve, args=(inbox,), name="recsim-errands", daemon=True).start()
+    return inbox
+
+
+def _serve(inbox: "SimpleQueue[Errand[Any]]") -> None:
+    while True:
+        try:
+            inbox.get(timeout=_IDLE_SECONDS)._run(inbox)
+        except Empty:
+            with _starting:
+                if inbox in _idle_inboxes:
+                    _idle_inboxes.remove(inbox)
+                    return
+
+
+def _before_fork() -> None:
+    """Let errands finish: a child would inherit the locks that they hold, and never the threads."""
+    _starting.acquire()
+    for errand in _running.copy():
+        errand.wait(errand.started + _FORK_PATIENCE_SECONDS - time.monotonic())
+
+
+def _after_fork_in_child() -> None:
+    _idle_inboxes.clear()
+    _running.clear()
+    _starting.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_starting.release, after_in_child=_after_fork_in_child
+    )

@@ -1,0 +1,129 @@
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import recsim
+from recsim import job
+from recsim.model import fitting
+from tests.cases import COSINE, F, ids, pairs
+
+STARS = [(f"u{user}", f"i{(user + step) % 9}", 3 + step) for user in range(12) for step in range(3)]
+
+
+def live_id(store):
+    return next(build.id for build in store.builds() if build.live)
+
+
+def test_a_build_records_its_counts_settings_and_stages(store):
+    store.add_ratings(F)
+    build = recsim.rebuild(store, COSINE)
+    assert build.info["counts"] == {"ratings": 12, "users": 6, "items": 5, "covered_items": 4}
+    assert build.info["settings"] == COSINE
+    assert {"reading", "item neighbours", "user neighbours"} <= build.info["stages"].keys()
+    assert [(kept.id, kept.info) for kept in store.builds()] == [(build.id, build.info)]
+
+
+def test_the_library_logs_and_never_prints(store, capfd, caplog):
+    store.add_ratings(F)
+    with caplog.at_level(logging.INFO, "recsim"):
+        recsim.rebuild(store)
+    assert "Published build" in caplog.text
+    assert capfd.readouterr() == ("", "")
+
+
+def test_an_empty_build_is_refused(store):
+    with pytest.raises(recsim.BuildRefusedError, match="empty"):
+        recsim.rebuild(store)
+    assert store.builds() == []
+
+
+def test_a_build_that_lost_most_ratings_needs_force(store):
+    store.add_ratings(STARS)
+    first = recsim.rebuild(store)
+    for user, item, _ in STARS[6:]:
+        store.remove_rating(user, item)
+    with pytest.raises(recsim.BuildRefusedError, match=r"has 6 ratings, and the live one has 36"):
+        recsim.rebuild(store)
+    assert live_id(store) == first.id
+    assert recsim.rebuild(store, force=True).id == live_id(store) != first.id
+
+
+def test_a_build_that_lost_its_coverage_is_refused(store):
+    store.add_ratings(STARS)
+    recsim.rebuild(store)
+    with pytest.raises(recsim.BuildRefusedError, match="0 items with a neighbour"):
+        recsim.rebuild(store, {"items": {"measure": "cosine", "min_support": 50}})
+
+
+def test_another_kind_of_feedback_is_refused_unless_the_config_names_it(store):
+    store.add_ratings(STARS)
+    recsim.rebuild(store)
+    store.add_ratings([(user, item, 1 if rating > 3 else -1) for user, item, rating in STARS])
+    with pytest.raises(recsim.BuildRefusedError, match="looks like thumbs, and was stars"):
+        recsim.rebuild(store)
+    assert recsim.rebuild(store, {"feedback": "thumbs"}).info["feedback"] == "thumbs"
+
+
+def test_a_build_with_non_finite_scores_is_refused(store, monkeypatch):
+    def spoilt(*arguments):
+        parts = fitting.build_model(*arguments).parts
+        graph = parts.item_graphs.scoring
+        graphs = replace(parts.item_graphs, scoring=graph._replace(scores=graph.scores * np.inf))
+        return recsim.Model(replace(parts, item_graphs=graphs))
+
+    monkeypatch.setattr(job, "build_model", spoilt)
+    store.add_ratings(F)
+    with pytest.raises(recsim.BuildRefusedError, match=r"non-finite .* item_graphs\.scoring"):
+        recsim.rebuild(store)
+
+
+def test_only_the_last_few_builds_are_kept(store):
+    store.add_ratings(F)
+    made = [recsim.rebuild(store, {"job": {"keep_builds": 2}}).id for _ in range(4)]
+    assert [build.id for build in store.builds()] == [made[3], made[2]]
+
+
+def test_a_second_rebuild_is_turned_away(store):
+    store.add_ratings(F)
+    with store.rebuild_lock(), pytest.raises(recsim.RebuildRunningError):
+        recsim.rebuild(store)
+
+
+def test_rollback_brings_back_the_earlier_answers(store):
+    store.add_ratings(F)
+    recsim.rebuild(store, COSINE)
+    with recsim.Recommender(store) as rec:
+        store.rate("u6", "A")
+        assert rec.similar_items("E", fallback=False) == []
+        recsim.rebuild(store, COSINE)
+        assert pairs(rec.similar_items("E", fallback=False)) == [("A", 0.4472)]
+        store.rollback()
+        assert rec.similar_items("E", fallback=False) == []
+
+
+def test_purge_leaves_no_trace_in_builds_or_the_cache(store, build_cache):
+    store.add_ratings([*F, ("private-person", "A"), ("private-person", "E")])
+    recsim.rebuild(store, COSINE)
+    recsim.rebuild(store, COSINE)
+    recsim.Recommender(store).close()
+
+    def copies():
+        stored = [b"".join(store.build_chunks(build)) for build in store.builds()]
+        return stored + [path.read_bytes() for path in build_cache.rglob("*.recsim")]
+
+    assert [b"private-person" in content for content in copies()] == [True] * 3
+    store.forget_user("private-person")
+    assert recsim.purge(store).info["settings"] == COSINE
+    assert [b"private-person" in content for content in copies()] == [False]
+
+
+def test_a_user_neighbourhood_out_of_proportion_is_skipped_unless_asked_for(monkeypatch):
+    monkeypatch.setattr(fitting, "_MOST_USER_WORK", 1000)
+    crowd = [(user, "bestseller") for user in range(100)]
+    model = recsim.fit(crowd)
+    assert "Skipped the user-user neighbourhood" in model.parts.notes[0]
+    with pytest.raises(recsim.NotBuiltError, match=r"\[users\] table"):
+        model.similar_users(0)
+    assert ids(recsim.fit(crowd, {"users": {}}).similar_users(0, 2)) == [1, 2]
