@@ -1,0 +1,97 @@
+"""Commands that measure: how good the lists are, which settings do better, what a build holds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from recsim.cli import options
+from recsim.cli.options import DEFAULT_DB, ConfigFile, Count, Db, Json, Method
+from recsim.cli.output import say, show
+from recsim.cli.progress import narrating
+from recsim.runtime.files import replacing
+
+commands = typer.Typer()
+
+RatingsFile = Annotated[
+    Path | None, typer.Argument(help="A ratings file, to read instead of the database.")
+]
+Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
+
+
+@commands.command()
+def evaluate(
+    ratings: RatingsFile = None,
+    test: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Ratings to score against, not a split.")
+    ] = None,
+    split: Annotated[str, typer.Option(help="auto, newest, time or random.")] = "auto",
+    searches: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A query log, instead of the database's.")
+    ] = None,
+    n: Count = 20,
+    method: Method = "items",
+    seed: Annotated[int, typer.Option(help="For the split.")] = 0,
+    config: ConfigFile = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Score settings on held-out data, beside most-popular."""
+    from recsim.evaluation import run
+
+    with _source(ratings, db, stages=True) as source:
+        result = run.evaluate(
+            source, config, test, n, split=split, method=method, searches=searches, seed=seed
+        )
+    show(result.to_dict(), str(result), as_json)
+
+
+@commands.command()
+def tune(
+    ratings: RatingsFile = None,
+    budget: Annotated[float, typer.Option(metavar="SECONDS", help="How long to search.")] = 60,
+    output: Output = Path("tuned.toml"),
+    n: Count = 20,
+    config: ConfigFile = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Search for better settings, and write them as TOML."""
+    from recsim.evaluation import tuning
+
+    with replacing(output) as temporary, _source(ratings, db, stages=False) as source:
+        temporary.touch()  # A wrong path fails before the search, not after it.
+        best = tuning.tune(source, budget, config=config, n=n)
+        temporary.write_text(best.to_toml(), encoding="utf-8")
+    show(best.given(), best.to_toml().rstrip() or "# Nothing beat the defaults.", as_json)
+    say(f"Wrote {output}. Use it with: recsim rebuild --config {output}")
+
+
+@commands.command()
+def report(
+    output: Output = Path("report.html"),
+    accuracy: Annotated[
+        bool, typer.Option(help="Measure accuracy, which takes about as long as a rebuild.")
+    ] = True,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Write an HTML page on the live build."""
+    from recsim.evaluation.report import write_report
+
+    with options.opened(db, stages=True) as store:
+        write_report(store, output, accuracy=accuracy)
+    show({"to": output}, f"Wrote {output}.", as_json)
+
+
+@contextmanager
+def _source(ratings: Path | None, db: str, *, stages: bool) -> Iterator[Any]:
+    """The file if one is named, or else the store."""
+    if ratings is None:
+        with options.opened(db, stages=stages) as store:
+            yield store
+    else:
+        with narrating(stages=stages):
+            yield ratings
