@@ -1,0 +1,99 @@
+"""DataFrames, streamed into one file."""
+
+import gzip
+import os
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+
+from recsim.errors import InputError
+from recsim.runtime.extras import require
+from recsim.runtime.files import replacing
+
+# Programs look these up, so they stay exact. Any other text is for people, and their spreadsheets.
+_ID_COLUMNS = frozenset(["user", "item", "neighbour", "session"])
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+def write_frames(frames: Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> int:
+    """Write frames with the same columns as .csv, .csv.gz or .parquet, and count their rows.
+
+    The file appears whole or not at all.
+    """
+    name = Path(path).name.lower()
+    if not name.endswith((".csv", ".csv.gz", ".parquet")):
+        raise InputError(f"Can't tell the format of {path}. End it in .csv, .csv.gz or .parquet.")
+    write = _write_parquet if name.endswith(".parquet") else _write_csv
+    with replacing(path) as temporary:
+        return sum(write(_with_columns_first(frames), temporary))
+
+
+def _with_columns_first(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """At least one frame, and an empty one only if all are: its types can't be trusted."""
+    frames, last = iter(frames), pd.DataFrame()
+    for last in frames:
+        if len(last):
+            break
+    return chain([last], filter(len, frames))
+
+
+def _write_csv(frames: Iterable[pd.DataFrame], path: Path) -> Iterator[int]:
+    packed = path.suffix.lower() == ".gz"
+    with gzip.open(path, "wb", compresslevel=3) if packed else path.open("wb") as file:
+        for at, frame in enumerate(frames):
+            if at == 0:
+                file.write(",".join(map(_quoted, map(str, frame.columns))).encode() + b"\n")
+            columns = [_csv_cells(column) for _, column in frame.items()]
+            if len(frame):
+                file.write("\n".join(map(",".join, zip(*columns, strict=True))).encode() + b"\n")
+            yield len(frame)
+
+
+def _csv_cells(column: pd.Series) -> list[str]:
+    """Each distinct value is spelt once, which is several times faster than `to_csv`."""
+    codes, values = pd.factorize(column.array)
+    if column.dtype.kind in "iub":
+        cells = list(map(str, values.tolist()))
+    elif column.dtype.kind == "f":
+        cells = np.asarray(values).astype(str).tolist()  # The shortest that reads back the same.
+    else:
+        spell = _quoted if column.name in _ID_COLUMNS else _inert
+        cells = list(map(spell, map(str, values.tolist())))
+    return np.array([*cells, ""], object)[codes].tolist()  # A missing value has the code -1.
+
+
+def _inert(text: str) -> str:
+    """After an apostrophe, a spreadsheet shows a formula as text."""
+    runs = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r", "\n"))
+    return _quoted(f"'{text}" if runs else text)
+
+
+def _quoted(text: str) -> str:
+    # Spreadsheets also split at semicolons and tabs, and readers trim unquoted spaces.
+    if text != text.strip() or not frozenset('",;\t\r\n').isdisjoint(text):
+        return '"' + text.replace('"', '""') + '"'
+    return text
+
+
+def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> Iterator[int]:
+    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
+    tables = (arrow.Table.from_pandas(_plainly_typed(f), preserve_index=False) for f in frames)
+    first = next(tables)
+    with parquet.ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+            yield len(table)
+
+
+def _plainly_typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """UUIDs as text, which every reader of Parquet knows; likewise a column with no value yet."""
+    as_text = [
+        name
+        for name, column in frame.items()
+        if column.dtype == object and isinstance(next(iter(column.dropna()), ""), str | UUID)
+    ]
+    return frame.astype(dict.fromkeys(as_text, "string"))
