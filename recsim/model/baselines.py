@@ -12,6 +12,7 @@ import numpy as np
 
 from recsim.data.ratings import Ratings
 from recsim.runtime.compiled import kernel, step
+from recsim.runtime.workers import Workers
 
 # Ridge penalties, in ratings' worth. All sit on broad optima for films and books.
 _ITEM_PENALTY = 4.0
@@ -19,6 +20,10 @@ _GENEROSITY_PENALTY = 2.5
 _AGREEMENT_PENALTY = 20.0
 _MAINSTREAM_PENALTY = 60.0
 _ROUNDS = 3
+# Blocks don't depend on the threads, so neither does the rounding of their sums.
+_RATINGS_A_BLOCK = 1 << 20
+
+Scale = tuple[float, float, float, float]  # low, high, mean, spread
 
 
 class Baselines(NamedTuple):
@@ -30,106 +35,128 @@ class Baselines(NamedTuple):
     spread: float
     traits: np.ndarray  # float32 (bias, fame) an item. The last row, -1, is for unknown items.
 
-    def fit_users(
-        self, indptr: np.ndarray, items: np.ndarray, values: np.ndarray
+    def for_user(
+        self, items: np.ndarray, values: np.ndarray, targets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each user's three habits, and what the baseline leaves of each rating."""
-        habits = np.empty((len(indptr) - 1, 3))
-        residuals = self._standard(values)
-        _fit_users(indptr, items, self.traits, residuals, habits)
-        return habits, residuals
+        """The targets' baselines, and the history's residuals: NaN for a bare event."""
+        estimates, residuals = np.empty(len(targets)), np.empty(len(items), np.float32)
+        _estimate(self[:4], self.traits, items, values, targets, estimates, residuals)
+        return estimates, residuals
 
-    def estimates(self, habits: np.ndarray, items: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        """One user's baselines, moved by `shifts`, on the rating scale."""
-        generosity, agreement, mainstream = habits
-        standard = self.traits[items] @ np.array([1 + agreement, mainstream]) + generosity + shifts
+    def on_scale(self, standard: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(self.mean + self.spread * standard, self.low), self.high)
 
-    def _standard(self, values: np.ndarray) -> np.ndarray:
-        standard = np.maximum(values, self.low, dtype=np.float32)
-        np.minimum(standard, self.high, out=standard)
-        # Dividing first keeps the largest values that float32 holds from overflowing.
-        standard /= self.spread
-        standard -= self.mean / self.spread
-        return standard
 
-
-def fit_baselines(rated: Ratings, low: float, high: float) -> tuple[Baselines, np.ndarray]:
+def fit_baselines(
+    rated: Ratings, low: float, high: float, workers: Workers
+) -> tuple[Baselines, np.ndarray]:
     """The baselines and each rating's residual. A stray value counts as the end of the scale."""
-    size = len(rated.items) + 1
-    counts, mean, variance = _summarise(rated.indices, rated.values, low, high, size)
-    fame = np.log1p(counts)
-    traits = np.zeros((size, 2), np.float32)
-    traits[:, 1] = fame - np.average(fame, weights=counts)
-    baselines = Baselines(low, high, mean, float(np.float32(variance**0.5)) or 1.0, traits)
+    counts, sums = np.zeros((2, len(rated.items) + 1))
+    variance = _tally(rated.indices, rated.values, low, high, counts, sums)
+    mean, spread = float(sums.sum()) / len(rated), variance**0.5 or 1.0
+    traits = np.zeros((len(counts), 2), np.float32)
+    traits[:, 1] = np.log1p(counts) - np.average(np.log1p(counts), weights=counts)
+    baselines = Baselines(low, high, mean, spread, traits)
+    residuals = np.empty(len(rated), np.float32)
 
-    residuals = baselines._standard(rated.values)
+    def fit_block(_: None, users: np.ndarray) -> np.ndarray:
+        left_over = np.zeros(len(counts))
+        rows = rated.indptr[users[0] : users[-1] + 2], rated.indices, rated.values
+        _fit_users(baselines[:4], traits, *rows, residuals, left_over)
+        return left_over
+
+    parts = min(len(rated.users), 1 + len(rated) // _RATINGS_A_BLOCK)
+    blocks = np.array_split(np.arange(len(rated.users)), parts)
+    unexplained = (sums - counts * mean) / spread
     for _ in range(_ROUNDS):
-        unexplained = _sum_by_item(rated.indices, residuals, size) + counts * traits[:, 0]
-        traits[:, 0] = unexplained / (counts + _ITEM_PENALTY)
-        del residuals
-        _, residuals = baselines.fit_users(rated.indptr, rated.indices, rated.values)
+        traits[:, 0] = (unexplained + counts * traits[:, 0]) / (counts + _ITEM_PENALTY)
+        unexplained = sum(workers.local.map(fit_block, None, blocks, progress=None))
     return baselines, residuals
 
 
-# np.bincount would do for the next two, but it copies both of its inputs at twice their width.
 @kernel
-def _summarise(
-    items: np.ndarray, values: np.ndarray, low: float, high: float, size: int
-) -> tuple[np.ndarray, float, float]:
-    counts = np.zeros(size)
+def _tally(
+    items: np.ndarray,
+    values: np.ndarray,
+    low: float,
+    high: float,
+    counts: np.ndarray,
+    sums: np.ndarray,
+) -> float:
+    """Count and add up each item's ratings. Returns the variance of all of them."""
+    # np.bincount would copy both of its inputs at twice their width.
     total = squares = 0.0
     for at in range(len(items)):
+        value = min(max(values[at], low), high)
         counts[items[at]] += 1
-        above_low = min(max(values[at], low), high) - low
-        total += above_low
-        squares += above_low * above_low
-    mean = total / len(items)
-    return counts, low + mean, max(squares / len(items) - mean * mean, 0.0)
-
-
-@kernel
-def _sum_by_item(items: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
-    sums = np.zeros(size)
-    for at in range(len(items)):
-        sums[items[at]] += values[at]
-    return sums
+        sums[items[at]] += value
+        total, squares = total + (value - low), squares + (value - low) * (value - low)
+    return max(squares / len(items) - (total / len(items)) ** 2, 0.0)
 
 
 @kernel
 def _fit_users(
+    scale: Scale,
+    traits: np.ndarray,
     indptr: np.ndarray,
     items: np.ndarray,
-    traits: np.ndarray,
     values: np.ndarray,
-    habits: np.ndarray,
+    residuals: np.ndarray,
+    left_over: np.ndarray,
 ) -> None:
-    """Fill in `habits`, and turn `values` into residuals."""
-    for user in range(len(habits)):
+    """Fill in these users' residuals, and add them up by item."""
+    for user in range(len(indptr) - 1):
         start, end = indptr[user], indptr[user + 1]
-        generosity, agreement, mainstream = _regress(items[start:end], values[start:end], traits)
-        habits[user, 0], habits[user, 1], habits[user, 2] = generosity, agreement, mainstream
+        _fit_user(scale, traits, items[start:end], values[start:end], residuals[start:end])
         for at in range(start, end):
-            bias, fame = traits[items[at], 0], traits[items[at], 1]
-            values[at] -= generosity + (1 + agreement) * bias + mainstream * fame
+            left_over[items[at]] += residuals[at]
+
+
+@kernel
+def _estimate(
+    scale: Scale,
+    traits: np.ndarray,
+    items: np.ndarray,
+    values: np.ndarray,
+    targets: np.ndarray,
+    estimates: np.ndarray,
+    residuals: np.ndarray,
+) -> None:
+    habits = _fit_user(scale, traits, items, values, residuals)
+    for at in range(len(targets)):
+        estimates[at] = _baseline(habits, traits, targets[at])
 
 
 @step
-def _regress(
-    items: np.ndarray, values: np.ndarray, traits: np.ndarray
+def _fit_user(
+    scale: Scale, traits: np.ndarray, items: np.ndarray, values: np.ndarray, residuals: np.ndarray
 ) -> tuple[float, float, float]:
-    """Ridge regression of y = value - bias on 1, b = bias and f = fame."""
+    """Ridge regression of y = rating - bias on 1, b = bias and f = fame."""
+    low, high, mean, spread = scale
+    n, per_spread = _GENEROSITY_PENALTY, 1 / spread
     b = f = y = bb = bf = ff = by = fy = 0.0
     for at in range(len(items)):
+        if np.isnan(values[at]):
+            residuals[at] = np.nan
+            continue
+        standard = (min(max(values[at], low), high) - mean) * per_spread
         bias, fame = np.float64(traits[items[at], 0]), np.float64(traits[items[at], 1])
-        rest = values[at] - bias
-        b, f, y = b + bias, f + fame, y + rest
+        residuals[at], rest = standard, standard - bias
+        n, b, f, y = n + 1, b + bias, f + fame, y + rest
         bb, bf, ff = bb + bias * bias, bf + bias * fame, ff + fame * fame
         by, fy = by + bias * rest, fy + fame * rest
     # Eliminate the intercept, then solve the remaining two equations by Cramer's rule.
-    n = len(items) + _GENEROSITY_PENALTY
     bb, ff = bb - b * b / n + _AGREEMENT_PENALTY, ff - f * f / n + _MAINSTREAM_PENALTY
     bf, by, fy = bf - b * f / n, by - b * y / n, fy - f * y / n
     determinant = bb * ff - bf * bf
     agreement, mainstream = (by * ff - fy * bf) / determinant, (fy * bb - by * bf) / determinant
-    return (y - agreement * b - mainstream * f) / n, agreement, mainstream
+    habits = (y - agreement * b - mainstream * f) / n, agreement, mainstream
+    for at in range(len(items)):
+        residuals[at] -= _baseline(habits, traits, items[at])
+    return habits
+
+
+@step
+def _baseline(habits: tuple[float, float, float], traits: np.ndarray, item: int) -> float:
+    generosity, agreement, mainstream = habits
+    return generosity + (1 + agreement) * traits[item, 0] + mainstream * traits[item, 1]

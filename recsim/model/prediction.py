@@ -17,13 +17,17 @@ from recsim.data.graph import Graph
 from recsim.data.ratings import Ratings
 from recsim.data.vocabulary import UNKNOWN
 from recsim.model.baselines import Baselines, fit_baselines
-from recsim.neighbourhood.rated import UserIndex, user_index
+from recsim.neighbourhood.rated import UserIndex, estimated_work, user_index
 from recsim.neighbourhood.search import find_neighbours
-from recsim.runtime.compiled import kernel, step
+from recsim.runtime.compiled import kernel, read_only, step
 from recsim.runtime.workers import Workers
 
 # Added to residuals before they are compared, so that having been rated together counts too.
 _TOGETHERNESS = np.float32(0.4)
+# A history costs the square of its length. Past this many multiply-adds in all, items are
+# compared on a sample of each long one.
+_MOST_EXACT_WORK = 1e9
+_SAMPLED_HISTORY = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,29 +52,22 @@ class Predictor:
     def predict(
         self, user: int, items: np.ndarray, values: np.ndarray, targets: np.ndarray
     ) -> np.ndarray:
-        """Ratings of `targets` by the user with this history. Any position may be UNKNOWN."""
-        rated = (~np.isnan(values)).nonzero()[0]
-        rated = rated[items[rated].argsort()]
-        items = items[rated].astype(np.int32, copy=False)
-        targets = np.array(targets, np.int32)
-        habits, residuals = self.baselines.fit_users(
-            np.array([0, len(items)]), items, values[rated]
-        )
-        shifts = np.zeros(len(targets))
+        """Ratings of `targets`, which may be UNKNOWN, by the user with this `History`."""
+        estimates, residuals = self.baselines.for_user(items, values, targets)
         if self.similar_items is not None:
-            _shift_by_items(*self.similar_items, items, residuals, targets, self.damping, shifts)
+            _shift_by_items(*self.similar_items, items, residuals, targets, self.damping, estimates)
         if (raters := self.raters) is not None:
-            known = items != UNKNOWN
+            rated = ~np.isnan(residuals)
             others, similarities = raters.index.neighbours(
-                items[known], residuals[known] + _TOGETHERNESS, known[known], user
+                items[rated], residuals[rated] + _TOGETHERNESS, rated[rated], user
             )
             rows = raters.indptr, raters.items, raters.residuals
-            _shift_by_users(*rows, others, similarities, targets, self.damping, shifts)
-        return self.baselines.estimates(habits[0], targets, shifts)
+            _shift_by_users(*rows, others, similarities, targets, self.damping, estimates)
+        return self.baselines.on_scale(estimates)
 
     def warm_up(self) -> None:
-        first = np.zeros(1, np.int32)
-        self.predict(UNKNOWN, first, np.ones(1, np.float32), first)
+        items, values = read_only(np.zeros(1, np.int32)), read_only(np.ones(1, np.float32))
+        self.predict(UNKNOWN, items, values, np.zeros(1, np.int32))
 
 
 def fit_predictor(
@@ -81,16 +78,26 @@ def fit_predictor(
     if feedback.kind == "events" or not is_rated.any():
         return None
     rated = replace(ratings, times=None).subset(is_rated)
-    baselines, residuals = fit_baselines(rated, float(feedback.low), float(feedback.high))
+    baselines, residuals = fit_baselines(rated, float(feedback.low), float(feedback.high), workers)
     cosine = NeighbourSettings(measure="cosine", k=settings.k, shrinkage=settings.shrinkage)
     if settings.neighbours == "items":
         residuals += _TOGETHERNESS
-        graph = find_neighbours(rated.matrix(residuals).T, cosine, workers)
+        matrix = rated.matrix(residuals, _sample_of(rated))
+        del residuals
+        graph = find_neighbours(matrix.T, cosine, workers)
         return Predictor(baselines, settings.damping, graph, None)
     compared = replace(rated, values=residuals + _TOGETHERNESS)
     index = user_index(compared, np.ones(len(rated), bool), cosine)
     raters = Raters(index, rated.indptr, rated.indices, residuals)
     return Predictor(baselines, settings.damping, None, raters)
+
+
+def _sample_of(rated: Ratings) -> np.ndarray | None:
+    if estimated_work("items", rated) <= _MOST_EXACT_WORK:
+        return None
+    lengths = np.diff(rated.indptr)
+    lots = np.random.default_rng(0).random(len(rated), np.float32)
+    return lots * np.repeat(lengths.astype(np.float32), lengths) < _SAMPLED_HISTORY
 
 
 @kernel
@@ -102,7 +109,7 @@ def _shift_by_items(
     residuals: np.ndarray,
     targets: np.ndarray,
     damping: float,
-    shifts: np.ndarray,
+    estimates: np.ndarray,
 ) -> None:
     for slot, target in enumerate(targets):
         if target == UNKNOWN:
@@ -110,10 +117,10 @@ def _shift_by_items(
         total, weights = 0.0, damping
         for at in range(indptr[target], indptr[target + 1]):
             found = _find(items, 0, len(items), neighbours[at])
-            if found != UNKNOWN:
+            if found != UNKNOWN and not np.isnan(residuals[found]):
                 weight = similarities[at] * similarities[at]
                 total, weights = total + weight * residuals[found], weights + weight
-        shifts[slot] = total / weights
+        estimates[slot] += total / weights
 
 
 @kernel
@@ -125,7 +132,7 @@ def _shift_by_users(
     similarities: np.ndarray,
     targets: np.ndarray,
     damping: float,
-    shifts: np.ndarray,
+    estimates: np.ndarray,
 ) -> None:
     for slot, target in enumerate(targets):
         total, weights = 0.0, damping
@@ -134,10 +141,13 @@ def _shift_by_users(
             if found != UNKNOWN:
                 weight = similarities[at] * similarities[at]
                 total, weights = total + weight * residuals[found], weights + weight
-        shifts[slot] = total / weights
+        estimates[slot] += total / weights
 
 
 @step
 def _find(ascending: np.ndarray, start: int, end: int, wanted: int) -> int:
-    at = start + np.searchsorted(ascending[start:end], wanted)
-    return int(at) if at < end and ascending[at] == wanted else UNKNOWN
+    # np.searchsorted takes longer to compile than all else here.
+    while end - start > 1:
+        middle = (start + end) >> 1
+        start, end = (middle, end) if ascending[middle] <= wanted else (start, middle)
+    return start if start < end and ascending[start] == wanted else UNKNOWN

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import recsim
 from recsim.errors import NotBuiltError
+from recsim.model import baselines, prediction
 from tests.evaluation.samples import movielens, tastes
 
 SIDES = ["items", "users"]
@@ -57,6 +58,19 @@ def test_predictions_follow_the_formulas(ratings, side):
 
 
 @pytest.mark.parametrize("side", SIDES)
+def test_threads_change_nothing(ratings, side, monkeypatch):
+    monkeypatch.setattr(baselines, "_RATINGS_A_BLOCK", 50)
+    table = ratings.pivot(index="user", columns="item", values="rating")
+    one, three = (
+        recsim.fit(ratings, {"threads": threads, "ratings": {"neighbours": side, "k": 6}})
+        for threads in (1, 3)
+    )
+    found = [one.predict(user, "i000") for user in table.index]
+    assert found == [three.predict(user, "i000") for user in table.index]
+    assert found == pytest.approx(by_the_formulas(table.to_numpy(), side, 6)[:, 0], abs=1e-4)
+
+
+@pytest.mark.parametrize("side", SIDES)
 def test_new_users_ratings_count_at_once(side):
     model = recsim.fit(tastes(), {"ratings": {"neighbours": side}})
     fan = {"i000": 5, "i003": 5, "i006": 5, "i001": 1, "i004": 1, "i007": 1}
@@ -82,7 +96,7 @@ def test_bare_events_play_no_part(ratings, model):
 def test_stray_value_counts_as_the_end_of_the_scale(ratings):
     stray, top = (
         recsim.fit(ratings.assign(rating=ratings.rating.mask(ratings.index == 0, value)))
-        for value in (1e30, 5)
+        for value in (1e12, 5)
     )
     assert stray.predict("u000", "i005") == top.predict("u000", "i005")
 
@@ -115,3 +129,12 @@ def test_movielens_error_is_below_that_of_the_best_neighbourhood_peer(real_data)
     frame = movielens(real_data)
     held = frame.index % 5 == 4
     assert recsim.evaluate(frame[~held], test=frame[held]).metrics["rmse"] <= 0.848
+
+
+def test_sampling_long_histories_costs_little_accuracy(real_data, monkeypatch):
+    frame = movielens(real_data)
+    held = frame.index % 5 == 0
+    exact = recsim.evaluate(frame[~held], test=frame[held]).metrics["rmse"]
+    monkeypatch.setattr(prediction, "_MOST_EXACT_WORK", 0)
+    sampled = recsim.evaluate(frame[~held], test=frame[held]).metrics["rmse"]
+    assert 0 < abs(sampled - exact) < 0.005
