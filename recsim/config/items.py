@@ -4,8 +4,42 @@ from pydantic import Field
 
 from recsim.config.neighbourhood import NeighbourSettings
 
+MAX_WINDOW = 120  # Distances are kept in bytes, as half steps.
+
 
 class ItemSettings(NeighbourSettings):
-    """`[items]`."""
+    """`[items]`. Under measure = "auto", a key that is left out takes its value from `AUTO`."""
 
     recency: float = Field(default=1.0, ge=0, le=4)
+    overlap: float = Field(default=0.0, ge=0, le=4)
+    # The rest shape the timeline measure.
+    window: int = Field(default=20, ge=1, le=MAX_WINDOW)
+    fade: float = Field(default=0.5, ge=0, le=2)
+    backwards: float = Field(default=0.5, ge=0, le=2)
+    prior: float = Field(default=0.0, ge=0, le=1e6)
+    trend: float = Field(default=0.0, ge=0, le=2)
+
+    def resolved(self, *, timed: bool) -> "ItemSettings":
+        """With the measure that runs in place of "auto" or "timeline", and all its values."""
+        if self.measure not in ("auto", "timeline"):
+            return self
+        measure = "timeline" if timed else "damped_cosine"
+        chosen = AUTO[measure] if self.measure == "auto" else {}
+        return ItemSettings(**chosen | self.model_dump(exclude_unset=True) | {"measure": measure})
+
+
+# Chosen on validation splits of four public data sets, from the middle of broad optima.
+AUTO: dict[str, dict[str, float]] = {
+    "damped_cosine": {"a": 0.7, "b": 0.15, "g": 0.7, "recency": 0.9},
+    "timeline": {
+        "a": 0.55,
+        "b": 0.35,
+        "g": 0.7,
+        "recency": 0.9,
+        "window": 40,
+        "fade": 0.4,
+        "backwards": 0.3,
+        "prior": 30.0,
+        "trend": 0.25,
+    },
+}

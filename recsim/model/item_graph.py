@@ -1,28 +1,75 @@
-"""The item neighbourhoods behind `recommend` and `similar_items`."""
+"""The item neighbourhood behind `recommend` and `similar_items`."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from recsim.config.items import ItemSettings
 from recsim.data.graph import Graph
 from recsim.data.ratings import Ratings
+from recsim.model.overlap import without_overlap
 from recsim.model.recency import Recency
+from recsim.model.time_evidence import EXACT_TIMES, count_likes, trends, weigh_times
+from recsim.neighbourhood.moments import timelines_of
 from recsim.neighbourhood.rated import neighbours_of
+from recsim.neighbourhood.timeline import timeline_neighbours
+from recsim.runtime.compiled import read_only
 from recsim.runtime.workers import Workers
+
+# To look similar, a neighbour must owe less to its popularity than it may to be a good bet.
+_SIMILAR_B = 0.75
+_SIMILAR_PRIOR = 20
+
+
+class Reranked(NamedTuple):
+    """A graph whose scores are multiplied by a factor of the neighbour, as its rows are read."""
+
+    graph: Graph
+    factors: np.ndarray  # float32
+
+    def row(self, position: int) -> tuple[np.ndarray, np.ndarray]:
+        items, scores = self.graph.row(position)
+        scores = scores * self.factors.take(items)
+        order = np.lexsort((items, -scores))
+        return read_only(items.take(order)), read_only(scores.take(order))
 
 
 @dataclass(frozen=True, eq=False)
 class ItemGraphs:
     scoring: Graph  # s(x -> y), for `recommend`
-    similar: Graph | None  # For `similar_items`; None means `scoring`.
+    similar_factors: np.ndarray | None  # None for a named measure, whose scores stay as they are.
     recency: Recency
     description: str
+
+    @property
+    def similar(self) -> Graph | Reranked:
+        """The rows for `similar_items`."""
+        if self.similar_factors is None:
+            return self.scoring
+        return Reranked(self.scoring, self.similar_factors)
 
 
 def fit_item_graphs(
     ratings: Ratings, liked: np.ndarray, settings: ItemSettings, workers: Workers
 ) -> ItemGraphs:
-    graph = neighbours_of("items", ratings, liked, settings, workers)
-    measure = "damped_cosine" if settings.measure == "auto" else settings.measure
-    return ItemGraphs(graph, None, Recency.falling(settings.recency), measure)
+    is_auto = settings.measure == "auto"
+    evidence = (
+        weigh_times(ratings, liked) if is_auto or settings.measure == "timeline" else EXACT_TIMES
+    )
+    settings = settings.resolved(timed=evidence.ordered)
+    likes = count_likes(ratings, liked)
+    if settings.measure == "timeline":
+        terms = np.maximum(likes + settings.prior, 1.0) ** -settings.b
+        if settings.trend:
+            terms *= trends(ratings, liked, likes, evidence) ** settings.trend
+        timelines = timelines_of(ratings, liked, evidence.clock, workers)
+        graph = timeline_neighbours(timelines, terms, settings, workers)
+    else:
+        terms = np.maximum(likes, 1.0) ** -settings.b
+        graph = neighbours_of("items", ratings, liked, settings, workers)
+    if settings.overlap:
+        graph = without_overlap(graph, settings.overlap, workers)
+    factors = ((likes + _SIMILAR_PRIOR) ** -_SIMILAR_B / terms).astype(np.float32)
+    recency = Recency.falling(settings.recency, evidence.clock)
+    return ItemGraphs(graph, factors if is_auto else None, recency, settings.measure)
