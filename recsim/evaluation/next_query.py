@@ -13,7 +13,7 @@ from recsim.data.vocabulary import Vocabulary
 from recsim.evaluation.metrics import Estimate, estimate
 from recsim.evaluation.splits import after_cut
 from recsim.queries.fitting import fit_related
-from recsim.queries.grouping import group
+from recsim.queries.arrays import group
 from recsim.queries.related import RelatedSearches
 from recsim.queries.signals import find_steps
 from recsim.queries.tally import tally

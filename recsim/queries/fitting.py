@@ -6,23 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsim.clustering.spherical import spherical_kmeans
 from recsim.config.queries import QuerySettings
 from recsim.data.searches import ABSENT, SearchLog
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.queries.grouping import run_starts
-from recsim.queries.guards import shown_queries, shown_spellings
+from recsim.queries.arrays import SparseRows, descending, group, numbered, run_starts
+from recsim.queries.guards import notes_on, shown_queries, shown_spellings
 from recsim.queries.ranking import ANY_CLUSTER, Traits
 from recsim.queries.related import RelatedSearches
-from recsim.queries.rows import SparseRows
 from recsim.queries.signals import Clicks, count_clicks, title_words, visit_links
-from recsim.queries.similar import similar_queries
-from recsim.queries.summary import notes_on
+from recsim.queries.similar import QueryVectors, similar_queries
+from recsim.queries.spelling import find_slips
 from recsim.queries.tally import tally
-from recsim.queries.text_index import QueryWords, TextIndex
-from recsim.queries.titles import TitleWords, misspelt_queries
-from recsim.queries.vectors import QueryVectors
-from recsim.queries.wording import variant_key, words
+from recsim.queries.text_index import TextIndex
+from recsim.queries.wording import Bags, variant_key, words
 from recsim.runtime.workers import Workers
+from recsim.similarity.bags import unit_rows
 
 
 class _Shown(NamedTuple):
@@ -46,28 +45,23 @@ def fit_related(
     workers: Workers,
 ) -> RelatedSearches:
     """`items` holds every clicked item, and `titles` goes by its positions."""
-    local = Workers(workers.threads)  # Only the search for neighbours is worth sending to Dask.
     shown = _read(log, items, settings, blocked)
     bags = list(map(words, shown.texts))
-    query_words = QueryWords.of(bags, shown.votes)
-    clicked_words = csr_array((len(bags), 0), dtype=np.float32)
-    misspelt = np.zeros(len(bags), bool)
+    query_words = Bags.of(bags)
+    clicked_words, slips = csr_array((len(bags), 0), dtype=np.float32), {}
     if titles and shown.clicks.linking.nnz:
-        in_titles = TitleWords.of(titles)
-        clicked_words = title_words(shown.clicks.linking, in_titles.vectors, local)
-        misspelt = misspelt_queries(query_words, in_titles, SparseRows.of(clicked_words))
-    if misspelt.any():
-        spelt_right = [[] if wrong else bag for bag, wrong in zip(bags, misspelt, strict=True)]
-        query_words = QueryWords.of(spelt_right, shown.votes)
+        clicked_words, in_titles = title_words(shown.clicks.linking, titles, workers.local)
+        slips = find_slips(query_words, shown.votes, clicked_words, in_titles)
+    misspelt = query_words.counts @ np.array([word in slips for word in query_words.words]) > 0
 
     signals = QueryVectors.of(
         [shown.clicks.linking, clicked_words, shown.visits],
         [settings.clicks_weight, settings.titles_weight, settings.visits_weight],
     )
     popularity = np.where(misspelt, 0, _popularity(shown.votes)).astype(np.float32)
-    graph = similar_queries(signals, popularity, settings.popularity_weight, settings.k, workers)
+    graph = similar_queries(signals, popularity, settings, workers)
     families, family, head_of = _families(shown.texts, bags, popularity)
-    labels = _clusters(signals.rows, settings.clusters, local)
+    labels = _clusters(signals.rows, settings.clusters, workers.local)
     summary = shown.summary | {
         "misspelt": int(misspelt.sum()),
         "with_neighbours": int(np.count_nonzero(np.diff(graph.indptr))),
@@ -85,7 +79,7 @@ def fit_related(
         graph=graph,
         signals=signals,
         clicks=SparseRows.of(shown.clicks.shares),
-        text=TextIndex.of(query_words, shown.votes),
+        text=TextIndex.of(query_words.renamed(lambda word: slips.get(word, word)), shown.votes),
         summary=summary,
         notes=notes_on(summary, settings, log),
     )
@@ -127,12 +121,9 @@ def _families(
     texts: list[str], bags: list[list[str]], popularity: np.ndarray
 ) -> tuple[Vocabulary, np.ndarray, np.ndarray]:
     """The variant keys, each query's among them, and the most popular query of each."""
-    number: dict[str, int] = {}
-    numbers = [number.setdefault(key, len(number)) for key in map(variant_key, texts, bags)]
-    families, positions = Vocabulary.of(list(number))
-    family = positions[np.array(numbers, np.int32)]
-    order = np.lexsort((-popularity, family)).astype(np.int32)
-    return families, family, order[run_starts(family[order])]
+    keys, family = numbered(list(map(variant_key, texts, bags)))
+    order = group(family, descending(popularity)).order
+    return Vocabulary.of(keys)[0], family, order[run_starts(family[order])]
 
 
 def _clusters(vectors: SparseRows, wanted: int | None, workers: Workers) -> np.ndarray:
@@ -140,10 +131,6 @@ def _clusters(vectors: SparseRows, wanted: int | None, workers: Workers) -> np.n
     described = np.flatnonzero(np.diff(vectors.indptr))
     k = min(math.ceil(math.sqrt(len(described) / 2)) if wanted is None else wanted, len(described))
     if k:
-        from recsim.clustering import cluster  # Builds without searches skip this import.
-
-        rows = vectors.to_csr()[described]
-        labels[described] = cluster(
-            rows, "kmeans", k=k, measure="cosine", quality=False, threads=workers.threads
-        ).labels
+        rows = unit_rows(vectors.to_csr()[described])
+        labels[described] = np.unique(spherical_kmeans(rows, k, 0, workers), return_inverse=True)[1]
     return labels

@@ -1,13 +1,13 @@
-"""Which queries may be shown, and in which spelling."""
+"""Which queries may be shown, in which spelling, and what to say of the rest."""
 
-from collections import Counter
+from typing import Any
 
 import numpy as np
 
 from recsim.config.queries import QuerySettings
 from recsim.data.query_text import tidy
 from recsim.data.searches import ABSENT, SearchLog
-from recsim.queries.grouping import group, run_origins, run_starts
+from recsim.queries.arrays import group, numbered, run_origins, run_starts
 from recsim.queries.personal import looks_personal
 from recsim.queries.tally import Searches, Tally, count_people
 from recsim.queries.wording import key_of_query
@@ -24,9 +24,7 @@ def shown_queries(
     used = tally.votes > 0
     too_few = used & (tally.people < settings.min_users)
     fruitless = used & ~too_few & _finds_nothing(tally.searches, len(tally.texts))
-    held = Counter(
-        few_users=int(too_few.sum()), no_results=int(fruitless.sum()), personal=0, blocked=0
-    )
+    held = dict(few_users=int(too_few.sum()), no_results=int(fruitless.sum()), personal=0, blocked=0)
     blocked_keys = {key_of_query(query) for query in blocked}
     shown = []
     for position in np.flatnonzero(used & ~too_few & ~fruitless).tolist():
@@ -37,28 +35,65 @@ def shown_queries(
             held["blocked"] += 1
         elif text:
             shown.append(position)
-    return np.array(shown, np.int32), dict(held)
+    return np.array(shown, np.int32), held
 
 
 def shown_spellings(log: SearchLog, tally: Tally, shown: np.ndarray, min_users: int) -> list[str]:
     """Each query's commonest spelling that enough people typed, or else its normalised form."""
-    tidied = list(map(tidy, log.spellings))
-    spellings = sorted(set(tidied))
-    position = {spelling: at for at, spelling in enumerate(spellings)}
-    typed = np.fromiter(map(position.__getitem__, tidied), np.int32)[log.query]
-    rows = tally.rows
-    vote = group(typed, rows.voter).firsts()
-    votes = np.bincount(typed[vote], rows.weight[vote], len(spellings))
-    people = count_people(typed[vote], rows.is_person[vote], len(spellings))
-    query = np.zeros(len(spellings), np.int32)
-    query[typed[vote]] = rows.query[vote]
+    spellings = list(tally.texts)
+    varies = np.bincount(tally.query_of_spelling)[tally.query_of_spelling] > 1
+    for at, query in zip(np.flatnonzero(~varies), tally.query_of_spelling[~varies], strict=True):
+        spellings[query] = tidy(log.spellings[at])
 
-    allowed = np.flatnonzero((people >= min_users) & (votes > 0))
-    # Among equals the last by code point wins, which is the one in lower case.
-    ranked = allowed[np.lexsort((-allowed, -votes[allowed], query[allowed]))]
-    best = ranked[run_starts(query[ranked])]
-    chosen = dict(zip(query[best].tolist(), best.tolist(), strict=True))
-    return [spellings[chosen[at]] if at in chosen else tally.texts[at] for at in shown.tolist()]
+    rivals, rival_of = numbered([tidy(log.spellings[at]) for at in np.flatnonzero(varies)])
+    query_of = np.zeros(len(rivals), np.int32)
+    query_of[rival_of] = tally.query_of_spelling[varies]
+    rows = np.flatnonzero(varies[log.query])
+    typed = rival_of[(np.cumsum(varies) - 1)[log.query[rows]]]
+    once = group(typed, tally.rows.voter[rows]).firsts()
+    typed, rows = typed[once], rows[once]
+    votes = np.bincount(typed, tally.rows.weight[rows], len(rivals))
+    people = count_people(typed, tally.rows.is_person[rows], len(rivals))
+    # The last one wins: the commonest and, among equals, the one in lower case.
+    ranked = np.argsort(votes, kind="stable")
+    for at in ranked[((people >= min_users) & (votes > 0))[ranked]].tolist():
+        spellings[query_of[at]] = rivals[at]
+    return [spellings[query] for query in shown.tolist()]
+
+
+def notes_on(summary: dict[str, Any], settings: QuerySettings, log: SearchLog) -> list[str]:
+    """What the rebuild says about the guards: counts, never a query."""
+    held = summary["held_back"]
+    reasons = {
+        "few_users": f"searched by fewer than {settings.min_users} users (min_users)",
+        "no_results": "that mostly found no results",
+        "personal": "like an e-mail address or a phone or card number",
+        "blocked": "on the block list",
+    }
+    notes = []
+    if total := sum(held.values()):
+        why = ", ".join(f"{count:,} {reasons[name]}" for name, count in held.items() if count)
+        notes.append(f"{total:,} of {summary['queries']:,} queries were held back: {why}.")
+    if held["few_users"] and (advice := _advice(settings, log)):
+        notes.append(advice)
+    return notes
+
+
+def _advice(settings: QuerySettings, log: SearchLog) -> str | None:
+    """How to get suggestions from a log that mostly lacks users."""
+    nameless = log.user == ABSENT
+    if settings.sessions_are_users:
+        nameless &= log.session == ABSENT
+    count = np.count_nonzero(nameless)
+    if 2 * count <= len(log):
+        return None
+    ways = "set min_users = 0 under [queries] if the log holds nothing private"
+    if (log.session[nameless] != ABSENT).any():
+        ways = f"set sessions_are_users = true if a session stands for a person, or {ways}"
+    return (
+        f"{count:,} of {len(log):,} rows of the query log have no user, and count as one person. "
+        f"To suggest their queries, {ways}."
+    )
 
 
 def _finds_nothing(searches: Searches, size: int) -> np.ndarray:

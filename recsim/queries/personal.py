@@ -1,14 +1,27 @@
-"""Queries that look like someone's e-mail address, phone number or card number."""
+"""Queries that look like someone's e-mail address, phone number or card number.
+
+Shops are full of long numbers too, so a number is judged by its shape: the lengths of its groups
+of digits. A model number in the very shape of a phone number is held back.
+"""
 
 import re
 import unicodedata
 
 _EMAIL = re.compile(r"[^\s@] ?(?:@|%40) ?[\w-]+(?:\.[\w-]+)*\.[^\W\d]{2}|[^\W\d]\w*@[^\W\d]{3}")
-_NUMBER = re.compile(r"\+? ?\(?\d(?:[ ()./\u2010-\u2015-]{0,3}\d){6,}")
+_NUMBER = re.compile(r"\+? ?\(?\d(?:[ ()./_\u2010-\u2015-]{0,3}\d){6,}")
 _DIGITS = re.compile(r"\d+")
-_LOCAL_PHONE = re.compile(r"\d{3}-\d{4}")
 _PRODUCT_LABEL = re.compile(r"\b(?:ean|gtin|isbn|item|model|mpn|part|sku|upc)[ #:.]*$")
-_YEAR = re.compile(r"(?:19|20)\d\d")
+_LOCAL_PHONE = re.compile(r"(?<![\d-])[2-9]\d\d-\d{4}(?![\d-])")
+
+# These match groups of digits that are joined by single spaces.
+_CARD = re.compile(r"\b\d{4}(?:(?: ?\d{4}){3}(?:\d{1,3})?| ?\d{6} ?\d{4,5})\b")
+_YEARS = re.compile(r"(?:(?:19|20)\d\d ?)+")
+_AMERICAN = re.compile(r"\b\d{3} (?:\d{3} ?|\d\d )\d{4}\b")  # A phone or social security number.
+_OTHER_PHONE = re.compile(
+    r"^0(?!00)\d(?: ?\d){7,}"  # With a trunk or international prefix.
+    r"|\b(?!10|000)(?:\d{10,14}|\d{6} \d{4}|\d{5} \d{5}|\d{2,4} \d{7,9}"
+    r"|\d{2,4} \d{4,5} \d{4}|\d{3,4} \d{3} \d{3}|\d{2,3} \d{3} \d\d \d\d)\b"
+)
 
 
 def looks_personal(query: str) -> bool:
@@ -23,26 +36,32 @@ def looks_personal(query: str) -> bool:
 
 def _is_personal(number: str, before: str) -> bool:
     groups = ["".join(str(unicodedata.digit(d)) for d in run) for run in _DIGITS.findall(number)]
-    digits = "".join(groups)
-    if number.startswith("+") and len(digits) >= 8:
+    if _is_barcode("".join(groups)) and (len(groups[0]) == 1 or groups[0] in ("978", "979")):
+        return number.startswith("+")
+    spaced = " ".join(group for group in groups if not _is_barcode(group))
+    if number.startswith("+") or any(len(group) > 14 for group in groups):
         return True
-    if len(digits) < 15 and _PRODUCT_LABEL.search(before):
+    if _YEARS.fullmatch(spaced):
         return False
-    if _LOCAL_PHONE.fullmatch(number):
-        return not all(int(group) % 50 == 0 for group in groups)  # 500-1000 is a range.
-    if len(digits) < 9 or _is_barcode(digits, groups):
-        return False
-    if len(groups) == 1:
-        return len(digits) > 9 or digits.startswith("0")
-    if digits.startswith("0"):
+    if _CARD.search(spaced):
         return True
-    # Sizes, fractions and years: "10 12 14 16 18", "1-1/2 1-3/4 25", "2019 2020 2021".
-    long_groups = [group for group in groups if len(group) > 2 and not _YEAR.fullmatch(group)]
-    return sum(map(len, long_groups)) >= 5 or (len(digits) >= 15 and bool(long_groups))
+    if _PRODUCT_LABEL.search(before):
+        return False
+    if _AMERICAN.search(spaced):
+        return True
+    if len(groups) > 1 and all(map(_is_round, groups)):  # 500-1000, 128 256 512
+        return False
+    return bool(_LOCAL_PHONE.search(number) or _OTHER_PHONE.search(spaced))
 
 
-def _is_barcode(digits: str, groups: list[str]) -> bool:
-    """A UPC, EAN or ISBN-13 with a right check digit, written as one or, for an ISBN, in parts."""
-    if not 12 <= len(digits) <= 14 or (len(groups) > 1 and groups[0] not in ("978", "979")):
+def _is_round(group: str) -> bool:
+    if group[0] == "0" or len(group) > 4:
+        return False
+    return len(group) <= 2 or int(group) % 10 == 0 or int(group) % 16 == 0
+
+
+def _is_barcode(digits: str) -> bool:
+    """A UPC, EAN or ISBN-13 with a right check digit."""
+    if not 12 <= len(digits) <= 14:
         return False
     return (sum(map(int, digits[::-2])) + 3 * sum(map(int, digits[-2::-2]))) % 10 == 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim.data.graph import Graph
-from recsim.queries.rows import bisect
+from recsim.queries.arrays import bisect
 from recsim.runtime.compiled import kernel, step
 
 ANY_CLUSTER = -1

@@ -17,9 +17,9 @@ from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import InputError, NotBuiltError
 from recsim.limits import MAX_QUERY_CHARACTERS
 from recsim.queries.ranking import ANY_CLUSTER, Traits, rank, reach
-from recsim.queries.rows import SparseRows
+from recsim.queries.arrays import SparseRows
 from recsim.queries.text_index import TextIndex
-from recsim.queries.vectors import QueryVectors
+from recsim.queries.similar import QueryVectors
 from recsim.queries.wording import key_of_query, variant_key, words
 
 NEIGHBOURS_OF_NEAREST = 20
@@ -136,7 +136,6 @@ class RelatedSearches:
         """The clusters, largest first. A query that nothing describes is in none."""
         self._need_clusters()
         queries = self._offered(blocked)
-        queries = queries[np.argsort(-self.traits.popularity[queries], kind="stable")]
         members: dict[int, list[str]] = {}
         labels = self.traits.cluster[queries].tolist()
         for label, spelling in zip(labels, self._shown(queries.tolist()), strict=True):
@@ -148,6 +147,9 @@ class RelatedSearches:
         """A sparse row for each query that can be suggested, and the queries."""
         queries = self._offered(blocked)
         return self.signals.rows.to_csr()[queries], self._shown(queries.tolist())
+
+    def most_popular(self, n: int, *, blocked: frozenset[str] = frozenset()) -> list[str]:
+        return self._shown(self._offered(blocked)[:n].tolist())
 
     def warm_up(self) -> None:
         for query in (*self.queries.keys(range(min(len(self.queries), 1))), "warm up"):
@@ -224,8 +226,10 @@ class RelatedSearches:
         return distinct, np.bincount(which, shares).astype(np.float32)
 
     def _offered(self, blocked: frozenset[str]) -> np.ndarray:
-        barred = np.isin(self.traits.family, self._barred(blocked))
-        return np.flatnonzero((self.traits.popularity > 0) & ~barred)
+        """The queries that can be suggested, one a family, the most popular first."""
+        queries = np.sort(np.delete(self.head_of, self._barred(blocked)))
+        queries = queries[self.traits.popularity[queries] > 0]
+        return queries[np.argsort(-self.traits.popularity[queries], kind="stable")]
 
     def _shown(self, queries: list[int]) -> list[str]:
         return self.spellings.keys(map(self.spelling_of.item, queries))

@@ -8,15 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from recsim.queries.grouping import group, run_starts
-from recsim.queries.rows import from_entries, heaviest
+from recsim.queries.arrays import from_entries, group, heaviest, run_starts
 from recsim.queries.tally import Rows, Searches
+from recsim.queries.wording import Bags, singular
 from recsim.runtime.workers import Workers
-from recsim.similarity.bags import row_of_entries, unit_rows, with_values
+from recsim.similarity.bags import column_sizes, row_of_entries, tfidf, unit_rows, with_values, words_of
 
 CLICKS_PER_VOTER = 3  # A voter who clicks more items for one query shares this many among them.
 MOST_LONE_CLICKS = 5  # On one item by one voter, under queries where nobody else clicks it.
 WORDS_PER_QUERY = 24
+# A word in this share of the titles, such as the shop's own name, links nothing.
+EVERYWHERE, FEWEST_TITLES = 0.9, 4
 MOST_TIED = 8  # How far apart two searches of a visit may be when their times give no order.
 USUAL_STEP = 0.05  # A step that is this share of a query's steps needs no test against chance.
 
@@ -44,7 +46,7 @@ def count_clicks(rows: Rows, item: np.ndarray, shape: tuple[int, int], guarded: 
     weight = rows.weight[clicked] * np.minimum(1, CLICKS_PER_VOTER / np.bincount(vote)[vote])
 
     kept = linking = np.ones(len(clicked), bool)
-    if guarded:
+    if guarded:  # One voter's click must not tie a query that others use differently to any item.
         lone = _group_sizes(query, item) == 1
         kept[lone] = _group_sizes(voter[lone], item[lone]) <= MOST_LONE_CLICKS
         outvoted = np.bincount(query[kept], np.where(lone, -weight, weight)[kept], shape[0]) > 0
@@ -54,10 +56,17 @@ def count_clicks(rows: Rows, item: np.ndarray, shape: tuple[int, int], guarded: 
     return Clicks(with_values(shares, shares.data / totals), unit_rows(links).astype(np.float32))
 
 
-def title_words(clicks: csr_array, titles: csr_array, workers: Workers) -> csr_array:
-    """The heaviest words of each query's clicked items, given the items' word vectors."""
+def title_words(
+    clicks: csr_array, titles: list[str | None], workers: Workers
+) -> tuple[csr_array, list[str]]:
+    """The heaviest TF-IDF words of each query's clicked items, and the columns' words."""
+    counts, words = Bags.of([words_of(str(title or "")) for title in titles]).renamed(singular)
+    most = max(EVERYWHERE * np.count_nonzero(np.diff(counts.indptr)), FEWEST_TITLES)
+    counts.data[column_sizes(counts)[counts.indices] >= most] = 0
+    counts.eliminate_zeros()
+    shared = clicks, tfidf(counts).astype(np.float32)
     starts = range(0, max(clicks.shape[0], 1), _ROWS_PER_BLOCK)
-    return vstack(list(workers.map(_words_of_block, (clicks, titles), starts)), format="csr")
+    return vstack(list(workers.map(_words_of_block, shared, starts)), format="csr"), words
 
 
 def find_steps(searches: Searches, usable: np.ndarray) -> Steps:

@@ -1,59 +1,93 @@
-"""Each query's most similar queries, by the blend of its signals."""
+"""A query's three signals as one vector, and each query's most similar queries.
+
+The shared neighbourhood search proposes candidates in bounded work. Their similarities are then
+computed in full.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from recsim.config.neighbourhood import NeighbourSettings
+from recsim.config.queries import QuerySettings
 from recsim.data.graph import Graph
 from recsim.neighbourhood.search import find_neighbours
-from recsim.queries.grouping import group, run_origins
-from recsim.queries.rows import SparseRows, from_entries
-from recsim.queries.vectors import QueryVectors
+from recsim.queries.arrays import SparseRows, bisect, descending, from_entries, group, run_origins
+from recsim.runtime.compiled import kernel, step
 from recsim.runtime.workers import Workers
 from recsim.similarity.bags import row_of_entries
 
+# Under these, a signal's cosine is noise: a stray click, or a brand that two titles share.
+FLOORS = np.array([0.02, 0.1, 0.002])
 # The search for candidates may take this many multiply-adds, or this many an entry if more.
 FREE_WORK, WORK_PER_ENTRY = 200_000_000, 100
 CANDIDATES_PER_NEIGHBOUR = 2
 
-_ROWS_PER_BLOCK = 5_000
+_PAIRS_PER_BLOCK = 400_000
 
 
-def similar_queries(
-    vectors: QueryVectors,
-    popularity: np.ndarray,
-    popularity_weight: float,
-    k: int,
-    workers: Workers,
-) -> Graph:
-    """The k that rank first at this weight, with their similarities, most similar first.
+class QueryVectors(NamedTuple):
+    """The signals side by side, each scaled by the root of its weight."""
 
-    A query with a popularity of 0 has neighbours, but is nobody's.
-    """
-    count = len(popularity)
-    if not len(vectors.rows.values):
-        return Graph(np.zeros(count + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
-    # The search gives ties to the lower row, so the popular go first.
-    by_popularity = np.argsort(-popularity, kind="stable").astype(np.int32)
-    place = np.argsort(by_popularity).astype(np.int32)
-    settings = NeighbourSettings(measure="cosine", k=CANDIDATES_PER_NEIGHBOUR * k, shrinkage=0)
-    candidates = find_neighbours(_for_search(vectors.rows, place), settings, workers)
-    shared = _Search(vectors, candidates, by_popularity, place, popularity, popularity_weight, k)
-    blocks = workers.map(_best_of_block, shared, range(0, count, _ROWS_PER_BLOCK))
-    sizes, indices, scores = map(np.concatenate, zip(*blocks, strict=True))
-    return Graph(np.append(0, np.cumsum(sizes)), indices, scores)
+    rows: SparseRows
+    ends: np.ndarray  # int64: the column after each signal's last.
+    weights: np.ndarray  # float64, adding up to 1 over the signals that the log has.
+
+    @classmethod
+    def of(cls, signals: list[csr_array], weights: list[float]) -> "QueryVectors":
+        shares = np.array(weights, np.float64) * [signal.nnz > 0 for signal in signals]
+        shares /= shares.sum() or 1
+        scaled = [
+            signal * share**0.5 for signal, share in zip(signals, shares.tolist(), strict=True)
+        ]
+        matrix = hstack(scaled, format="csr")
+        matrix.eliminate_zeros()
+        return cls(SparseRows.of(matrix), np.cumsum([s.shape[1] for s in signals]), shares)
+
+    def parts(self, query: int, other: int) -> np.ndarray:
+        """What each signal adds to the similarity of two queries."""
+        (columns, values), (other_columns, other_values) = map(self.rows.row, (query, other))
+        shared, here, there = np.intersect1d(columns, other_columns, True, return_indices=True)
+        products = values[here].astype(np.float64) * other_values[there]
+        parts = np.bincount(self.ends.searchsorted(shared, "right"), products, len(self.ends))
+        return np.where(parts >= FLOORS * self.weights, parts, 0.0)
 
 
 class _Search(NamedTuple):
-    vectors: QueryVectors
+    rows: SparseRows
+    ends: np.ndarray
+    floors: np.ndarray
     candidates: Graph  # Its rows and entries are places in order of popularity.
     query_at: np.ndarray
     place_of: np.ndarray
     popularity: np.ndarray
     popularity_weight: float
     k: int
+
+
+def similar_queries(
+    vectors: QueryVectors, popularity: np.ndarray, settings: QuerySettings, workers: Workers
+) -> Graph:
+    """The k that rank first under these settings, with their similarities, most similar first.
+
+    A query with a popularity of 0 has neighbours, but is nobody's.
+    """
+    count, (rows, ends, weights) = len(popularity), vectors
+    if not len(rows.values):
+        return Graph(np.zeros(count + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+    # The search gives ties to the lower row, so the popular go first.
+    query_at = np.argsort(-popularity, kind="stable").astype(np.int32)
+    place_of = np.argsort(query_at).astype(np.int32)
+    k, weight = settings.k, settings.popularity_weight
+    wanted = NeighbourSettings(measure="cosine", k=CANDIDATES_PER_NEIGHBOUR * k, shrinkage=0)
+    found = find_neighbours(_for_search(rows, place_of), wanted, workers)
+    search = _Search(rows, ends, FLOORS * weights, found, query_at, place_of, popularity, weight, k)
+    size = _PAIRS_PER_BLOCK // wanted.k
+    blocks = [range(count)[start : start + size] for start in range(0, count, size)]
+    best = workers.local.map(_best_of_block, search, blocks)
+    sizes, indices, scores = map(np.concatenate, zip(*best, strict=True))
+    return Graph(np.append(0, np.cumsum(sizes)), indices, scores)
 
 
 def _for_search(vectors: SparseRows, place: np.ndarray) -> csr_array:
@@ -67,7 +101,7 @@ def _for_search(vectors: SparseRows, place: np.ndarray) -> csr_array:
     lengths = np.bincount(columns)
     longest = _longest_affordable(lengths)
     cut = np.flatnonzero(lengths[columns] > longest)
-    cut = cut[group(columns[cut], -values[cut].view(np.int32), rows[cut]).order]
+    cut = cut[group(columns[cut], descending(values[cut]), rows[cut]).order]
     opens_piece = (np.arange(len(cut)) - run_origins(columns[cut])) % longest == 0
     columns = columns.copy()
     columns[cut] = vectors.width - 1 + np.cumsum(opens_piece)
@@ -91,25 +125,79 @@ def _longest_affordable(lengths: np.ndarray) -> int:
     return longest
 
 
-def _best_of_block(search: _Search, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    indptr, found, _ = search.candidates
-    places = search.place_of[start : start + _ROWS_PER_BLOCK]
-    sizes = indptr[places + 1] - indptr[places]
-    row = np.repeat(np.arange(len(places)), sizes)
-    shift = indptr[places] - (np.cumsum(sizes) - sizes)
-    other = search.query_at[found[np.arange(len(row)) + shift[row]]]
-    similarity = search.vectors.similarities(start, sizes, other)
+def _best_of_block(search: _Search, queries: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    shape = len(queries), CANDIDATES_PER_NEIGHBOUR * search.k
+    others, similarity = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+    _compare(search, queries.start, np.zeros(search.rows.width, np.float32), others, similarity)
 
-    offered = (similarity > 0) & (search.popularity[other] > 0)
-    row, other, similarity = row[offered], other[offered], similarity[offered]
-    weight = search.popularity_weight
-    score = similarity ** (1 - weight) * search.popularity[other] ** weight
-    best = _best_first(row, score)
-    best = best[np.arange(len(best)) - run_origins(row) < search.k]
-    best = best[_best_first(row[best], similarity[best], other[best])]
-    return np.bincount(row[best], minlength=len(places)), other[best], similarity[best]
+    weight, last = search.popularity_weight, search.k - 1
+    score = (similarity > 0) * similarity ** (1 - weight) * search.popularity[others] ** weight
+    # One integer holds a value and its query, so that plain sorts break ties by position.
+    ranked, listed = (descending(v).astype(np.int64) << 32 | others for v in (score, similarity))
+    listed[ranked > np.partition(ranked, last)[:, last, None]] = 0
+    listed.sort()
+    kept = listed < 0
+    best = listed[kept]
+    return kept.sum(axis=1), best.astype(np.int32), (-(best >> 32)).astype(np.int32).view("f4")
 
 
-def _best_first(row: np.ndarray, score: np.ndarray, tie: np.ndarray | None = None) -> np.ndarray:
-    tie = np.arange(len(row)) - run_origins(row) if tie is None else tie
-    return group(row, -score.view(np.int32), tie).order
+@kernel
+def _compare(
+    search: _Search, first: int, spread: np.ndarray, others: np.ndarray, similarity: np.ndarray
+) -> None:
+    """Row i gets the candidates of query `first + i`, and the sums of their `parts`."""
+    rows, ends, floors, candidates = search.rows, search.ends, search.floors, search.candidates
+    for row in range(len(others)):
+        start, end = rows.indptr[first + row], rows.indptr[first + row + 1]
+        for entry in range(start, end):
+            spread[rows.indices[entry]] = rows.values[entry]
+        place = search.place_of[first + row]
+        for slot in range(candidates.indptr[place + 1] - candidates.indptr[place]):
+            other = search.query_at[candidates.indices[candidates.indptr[place] + slot]]
+            if search.popularity[other] == 0:
+                continue
+            others[row, slot] = other
+            low, high = rows.indptr[other], rows.indptr[other + 1]
+            # A very popular query has a very long row, and is a candidate of very many.
+            if high - low > 8 * (end - start):
+                similarity[row, slot] = _by_bisection(rows, ends, floors, start, end, low, high)
+            else:
+                similarity[row, slot] = _by_scan(rows, ends, floors, spread, low, high)
+        for entry in range(start, end):
+            spread[rows.indices[entry]] = 0
+
+
+@step
+def _by_scan(
+    rows: SparseRows, ends: np.ndarray, floors: np.ndarray, spread: np.ndarray, low: int, high: int
+) -> float:
+    total = 0.0
+    for signal in range(len(ends)):
+        part = 0.0
+        while low < high and rows.indices[low] < ends[signal]:
+            part += np.float64(rows.values[low]) * spread[np.uint32(rows.indices[low])]
+            low += 1
+        total += part * (part >= floors[signal])
+    return total
+
+
+@step
+def _by_bisection(
+    rows: SparseRows,
+    ends: np.ndarray,
+    floors: np.ndarray,
+    start: int,
+    end: int,
+    low: int,
+    high: int,
+) -> float:
+    total = 0.0
+    for signal in range(len(ends)):
+        part = 0.0
+        while start < end and rows.indices[start] < ends[signal]:
+            low = bisect(rows.indices, rows.indices[start], low, high)
+            if low < high and rows.indices[low] == rows.indices[start]:
+                part += np.float64(rows.values[low]) * rows.values[start]
+            start += 1
+        total += part * (part >= floors[signal])
+    return total

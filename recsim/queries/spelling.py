@@ -9,12 +9,15 @@ from itertools import combinations
 
 import numpy as np
 from rapidfuzz.distance import OSA
+from scipy.sparse import csr_array
 
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.queries.grouping import run_starts
+from recsim.queries.arrays import heaviest, run_starts
+from recsim.queries.wording import Bags
 
 SHORTEST_FOR_EDITS = (4, 7)  # Letters that a typed word needs for one edit, and for two.
 MOST_CANDIDATES = 30  # For one deletion.
+TITLE_WORDS_TRIED = 40
 
 _PREFIX = 8
 _BASE = 0x9E3779B1
@@ -74,6 +77,29 @@ class Speller:
             for position, other in zip(candidates, self.words.keys(candidates), strict=True)
             if 0 < OSA.distance(word, other) <= edits
         ]
+
+
+def find_slips(
+    queries: Bags, votes: np.ndarray, clicked: csr_array, title_words: list[str]
+) -> dict[str, str]:
+    """The queries' words that look like slips of the finger, and the word meant by each.
+
+    A slip is in no title, and is close to a more searched word in the titles that its searchers
+    clicked. `clicked` is queries x title words.
+    """
+    usage = dict(zip(queries.words, (queries.counts.T @ votes).tolist(), strict=True))
+    titled = set(title_words)
+    odd = [at for at, word in enumerate(queries.words) if word not in titled]
+    found = heaviest(queries.counts.T.tocsr()[odd] @ clicked, TITLE_WORDS_TRIED).tocoo()
+    slips = {}
+    lightest_first = np.argsort(found.data, kind="stable")
+    for row, column in np.column_stack(found.coords)[lightest_first].tolist():
+        word, meant = queries.words[odd[row]], title_words[column]
+        # A slip is seldom in the first letter, where "camp" and "lamp" differ.
+        likely = word[0] == meant[0] and usage.get(meant, 0) > usage[word]
+        if likely and OSA.distance(word, meant) <= edits_allowed(word):
+            slips[word] = meant
+    return slips
 
 
 def edits_allowed(word: str) -> int:

@@ -13,7 +13,7 @@ from recsim.config.queries import QuerySettings
 from recsim.data.query_text import normalise
 from recsim.data.ratings import NO_TIME
 from recsim.data.searches import ABSENT, SearchLog
-from recsim.queries.grouping import group, run_starts
+from recsim.queries.arrays import group, numbered, run_starts
 
 _MINUTE = 60_000_000
 
@@ -41,6 +41,7 @@ class Searches(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Tally:
     texts: list[str]  # The normalised queries, sorted.
+    query_of_spelling: np.ndarray  # Into `texts`, by the log's spellings.
     rows: Rows
     searches: Searches
     people: np.ndarray  # By query: what `min_users` is compared with.
@@ -49,10 +50,8 @@ class Tally:
 
 
 def tally(log: SearchLog, settings: QuerySettings) -> Tally:
-    normalised = list(map(normalise, log.spellings))
-    texts = sorted(set(normalised))
-    position = {text: at for at, text in enumerate(texts)}
-    query = np.fromiter(map(position.__getitem__, normalised), np.int32)[log.query]
+    texts, query_of_spelling = numbered(list(map(normalise, log.spellings)))
+    query = query_of_spelling[log.query]
     rows = Rows(query, *_voters(log, settings))
 
     by_search = group(rows.voter, log.session, log.time, query)
@@ -77,7 +76,7 @@ def tally(log: SearchLog, settings: QuerySettings) -> Tally:
     click_rate = by_vote.reduce(np.add, repeats * clicked) / by_vote.reduce(np.add, repeats)
     support = np.bincount(voted, weight * click_rate, len(texts)) / np.maximum(votes, 1)
     people = count_people(voted, rows.is_person[vote], len(texts))
-    return Tally(texts, rows, searches, people, votes, support)
+    return Tally(texts, query_of_spelling, rows, searches, people, votes, support)
 
 
 def count_people(voted_for: np.ndarray, is_person: np.ndarray, size: int) -> np.ndarray:

@@ -1,17 +1,13 @@
 """The known queries nearest to any text, by its words and their spelling."""
 
 from dataclasses import dataclass
-from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.queries.grouping import group, run_origins
-from recsim.queries.rows import SparseRows, from_entries
+from recsim.queries.arrays import SparseRows, descending, from_entries, group, run_origins
 from recsim.queries.spelling import Speller, edits_allowed
-from recsim.queries.wording import FILLERS
+from recsim.queries.wording import FILLERS, Bags
 from recsim.runtime.compiled import kernel
 from recsim.similarity.bags import column_sizes, row_of_entries, unit_rows, with_values
 
@@ -23,27 +19,6 @@ LEAST_MATCH = 0.35
 LONGEST_COMPOUND = 24
 
 
-class QueryWords(NamedTuple):
-    """The words that some queries use."""
-
-    counts: csr_array  # Queries x the speller's words, holding ones.
-    speller: Speller
-
-    @classmethod
-    def of(cls, bags: list[list[str]], votes: np.ndarray) -> "QueryWords":
-        used = list(set(chain.from_iterable(bags)) - FILLERS)
-        words, positions = Vocabulary.of(used)
-        position = dict.fromkeys(FILLERS, UNKNOWN) | dict(
-            zip(used, positions.tolist(), strict=True)
-        )
-        columns = np.fromiter(map(position.__getitem__, chain.from_iterable(bags)), np.int32)
-        rows = np.repeat(np.arange(len(bags)), np.fromiter(map(len, bags), np.int64))
-        rows, columns = rows[columns != UNKNOWN], columns[columns != UNKNOWN]
-        counts = from_entries(np.ones(len(rows)), rows, columns, (len(bags), len(words)))
-        counts.data[:] = 1
-        return cls(counts, Speller.of(words, counts.T @ votes))
-
-
 @dataclass(frozen=True, eq=False)
 class TextIndex:
     speller: Speller
@@ -52,17 +27,17 @@ class TextIndex:
     champions: SparseRows  # Words x the queries in which each weighs most.
 
     @classmethod
-    def of(cls, queries: QueryWords, votes: np.ndarray) -> "TextIndex":
+    def of(cls, queries: Bags, votes: np.ndarray) -> "TextIndex":
         counts = queries.counts
+        speller = Speller.of(Vocabulary.of(queries.words)[0], counts.T @ votes)
         sizes = np.append(column_sizes(counts), 1)
         rarity = np.log1p(max(len(votes), 1) / sizes).astype(np.float32)
         vectors = unit_rows(with_values(counts, rarity[counts.indices])).astype(np.float32)
         query, word, weight = row_of_entries(vectors.indptr), vectors.indices, vectors.data
-        claim = (weight * np.log2(2 + votes[query]) ** 0.25).astype(np.float32)
-        order = group(word, -claim.view(np.int32), query).order
+        order = group(word, descending(weight * np.log2(2 + votes[query]) ** 0.25)).order
         kept = order[np.arange(len(order)) - run_origins(word[order]) < QUERIES_PER_WORD]
         champions = from_entries(weight[kept], word[kept], query[kept], counts.shape[::-1])
-        return cls(queries.speller, rarity, SparseRows.of(vectors), SparseRows.of(champions))
+        return cls(speller, rarity, SparseRows.of(vectors), SparseRows.of(champions))
 
     def read(self, typed: list[str]) -> list[int]:
         """The known word that each typed one stands for, or UNKNOWN."""

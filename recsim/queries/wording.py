@@ -1,10 +1,17 @@
-"""The words of a normalised query."""
+"""The words of queries and titles."""
 
 import re
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
 
 from recsim.data.query_text import normalise
-from recsim.similarity.bags import folded
+from recsim.queries.arrays import from_entries, numbered
+from recsim.similarity.bags import folded, row_of_entries
 
 # Chinese, Japanese, Thai, Lao, Khmer and Burmese are written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -17,6 +24,28 @@ _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _DIGIT_GAP = re.compile(r"(?<![0-9]) | (?![0-9])")
 
 FILLERS = frozenset(["a", "an", "and", "by", "for", "in", "of", "on", "or", "the", "to", "with"])
+
+
+class Bags(NamedTuple):
+    """Texts as counts of their words, without the fillers."""
+
+    counts: csr_array  # Texts x words.
+    words: list[str]  # Sorted.
+
+    @classmethod
+    def of(cls, bags: Sequence[list[str]]) -> "Bags":
+        words, columns = numbered(list(chain.from_iterable(bags)))
+        rows = np.repeat(np.arange(len(bags)), np.fromiter(map(len, bags), np.int64))
+        counts = from_entries(np.ones(len(rows)), rows, columns, (len(bags), len(words)))
+        kept = [column for column, word in enumerate(words) if word not in FILLERS]
+        return cls(counts[:, kept], [words[column] for column in kept])
+
+    def renamed(self, name_of: Callable[[str], str]) -> "Bags":
+        """The same counts under other words, which may merge."""
+        words, columns = numbered(list(map(name_of, self.words)))
+        old = self.counts
+        rows, shape = row_of_entries(old.indptr), (old.shape[0], len(words))
+        return Bags(from_entries(old.data, rows, columns[old.indices], shape), words)
 
 
 def words(text: str) -> list[str]:

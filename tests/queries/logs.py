@@ -24,7 +24,7 @@ def searched(query, item=None, users=3, **columns):
 def visited(*queries, users=3, gap=60, **columns):
     """Users who search for these in turn."""
     return [
-        {"query": query, "user": f"{queries}/{user}", "time": START + gap * step, **columns}
+        {"query": query, "user": f"{queries[:3]}/{user}", "time": START + gap * step, **columns}
         for user in range(users)
         for step, query in enumerate(queries)
     ]

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.search_log import planted_log
 from recsim.model import archive
 from recsim.queries import similar
-from recsim.queries.vectors import FLOORS
+from recsim.queries.similar import FLOORS
 from tests.queries.logs import START, build, ids, searched, visited
 
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsim.queries.grouping import group
+from recsim.queries.arrays import group
 
 CELL = st.sampled_from([-(2**63), -1, 0, 1, 2**31, 2**62, 2**63 - 1])
 
