@@ -1,5 +1,6 @@
 """From datetimes, Unix times and written dates to microseconds since 1970, UTC."""
 
+import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
@@ -20,7 +21,7 @@ FURTHEST = 9_210_000_000 * 10**6
 MICROSECONDS_IN = {"s": 10**6, "ms": 10**3, "us": 1, "ns": 1e-3, "excel": 86_400 * 10**6}
 EXCEL_1970 = 25_569
 # A Unix time's size gives its unit: 10**11 seconds is the year 5138, and as milliseconds 1973.
-UNIT_BOUNDS = {"s": 10**11, "ms": 10**14, "us": 10**17, "ns": float("inf")}
+UNIX_RANGES = {"s": (0, 1e11), "ms": (1e11, 1e14), "us": (1e14, 1e17), "ns": (1e17, math.inf)}
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -61,6 +62,10 @@ def microseconds_of(cell: object, style: TimeStyle) -> int:
     if abs(time) > FURTHEST:
         raise Problem("is not a time between the years 1678 and 2261.")
     return time
+
+
+def unix_unit_of(number: float) -> str:
+    return next((unit for unit, (_, end) in UNIX_RANGES.items() if abs(number) < end), "ns")
 
 
 def is_compact_date(number: object) -> bool:
@@ -105,7 +110,7 @@ def _microseconds_of(cell: object, style: TimeStyle) -> int:
 
 def _counted(number: float, unit: str | None) -> int:
     if unit not in MICROSECONDS_IN:
-        unit = next((name for name, bound in UNIT_BOUNDS.items() if abs(number) < bound), "ns")
+        unit = unix_unit_of(number)
     if unit == "excel":
         return round((number - EXCEL_1970) * 86_400) * 10**6
     return int(number // 1_000) if unit == "ns" else round(number * MICROSECONDS_IN[unit])

@@ -6,7 +6,9 @@ once for each distinct value, so the two can't disagree about what is wrong.
 
 import re
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,8 @@ from recsim.limits import MAX_ID_BYTES, MAX_QUERY_CHARACTERS
 
 # What a spreadsheet leaves of a long number, such as an ISBN, and a cell that ran over its line.
 _DAMAGED_IN_FILE = re.compile(r"\n|\A[0-9][.,][0-9]+E\+[1-9][0-9]\Z")
+PLAIN_NUMBERS = ("floating", "integer", "mixed-integer-float")  # As pandas describes objects.
+_SAMPLE_CELLS = 20_000
 
 
 class Checked(NamedTuple):
@@ -29,18 +33,8 @@ class Checked(NamedTuple):
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's code, and the cell that each code stands for."""
     if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
-        cells = column.to_numpy(object)
-        if not _hash_apart(cells):
-            return _distinct_objects(cells)
-        codes, found = pd.factorize(cells)
-    else:
-        codes, found = pd.factorize(column.array)
-    # As Python floats, narrow ones would hide that they have lost digits.
-    levels = list(found) if found.dtype.kind == "f" else found.tolist()
-    if len(codes) and codes.min() < 0:
-        codes = np.where(codes < 0, len(levels), codes)
-        levels.append(None)
-    return codes, levels
+        return _distinct_objects(np.asarray(column.array))
+    return _factorized(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array)
 
 
 def read_each(codes: np.ndarray, cells: list[Any], read: Callable[[Any], Any], fill: Any) -> Checked:
@@ -67,6 +61,8 @@ def check_keys(
     types = set(map(type, cells))
     if types == {int} and kind != "uuid" and max(map(abs, cells)) < 2**64:
         return Checked(categorical(codes, list(map(str, cells)))), {"integer"}
+    if types == {UUID} and kind != "integer":
+        return Checked(categorical(codes, list(map(str, cells)))), {"uuid"}
     if types == {str} and _are_plain_keys(cells, kind):
         return Checked(categorical(codes, cells)), {"text"}
 
@@ -129,11 +125,7 @@ class Numbers:
 
 def as_floats(column: pd.Series) -> np.ndarray | None:
     """The column with NaN for missing cells, if it holds nothing but numbers."""
-    plain_objects = column.dtype == object and infer_dtype(column) in (
-        "floating",
-        "integer",
-        "mixed-integer-float",
-    )
+    plain_objects = column.dtype == object and infer_dtype(column) in PLAIN_NUMBERS
     if not plain_objects and column.dtype.kind not in "iufb":
         return None
     try:
@@ -142,24 +134,54 @@ def as_floats(column: pd.Series) -> np.ndarray | None:
         return None
 
 
-def _hash_apart(cells: np.ndarray) -> bool:
-    """pandas takes True for 1, and ends text at a NUL or a lone surrogate."""
-    kind = infer_dtype(cells)
-    if kind != "string":
-        return kind in ("integer", "floating", "empty")
-    try:
-        return _is_storable("".join(cells.tolist()))
-    except TypeError:  # With a missing cell among them, pandas compares whole objects.
-        return True
+def _factorized(cells: Any) -> tuple[np.ndarray, list[Any]]:
+    codes, found = pd.factorize(cells)
+    # As Python floats, narrow ones would hide that they have lost digits.
+    levels = list(found) if found.dtype.kind == "f" else found.tolist()
+    if len(codes) and codes.min() < 0:
+        codes = np.where(codes < 0, len(levels), codes)
+        levels.append(None)
+    return codes, levels
 
 
 def _distinct_objects(cells: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    # Equal cells are often one object, and addresses hash many times faster than text or UUIDs.
+    sample = cells[:_SAMPLE_CELLS]
+    if len(cells) < 1_000 or len(set(map(id, sample))) > 0.999 * len(sample):
+        return _distinct_values(cells)
+    codes, addresses = pd.factorize(np.frombuffer(cells.tobytes(), np.intp))
+    examples = np.empty(len(addresses), np.intp)
+    examples[codes] = np.arange(len(codes))
+    merged, levels = _distinct_values(cells[examples])
+    return codes if np.array_equal(merged, np.arange(len(merged))) else merged[codes], levels
+
+
+def _distinct_values(cells: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    if _hash_apart(cells):
+        return _factorized(cells)
+    if set(map(type, cells)) == {UUID}:  # Their own hash and comparison run as Python code.
+        codes, numbers = pd.factorize(np.fromiter(map(attrgetter("int"), cells), object))
+        examples = np.empty(len(numbers), object)
+        examples[codes] = cells
+        return codes, examples.tolist()
     typed = list(zip(map(type, cells), cells, strict=True))
     try:
         places = {pair: at for at, pair in enumerate(dict.fromkeys(typed))}
     except TypeError:  # Lists have no hash.
         return np.arange(len(cells)), cells.tolist()
     return np.fromiter(map(places.get, typed), np.intp, len(typed)), [cell for _, cell in places]
+
+
+def _hash_apart(cells: np.ndarray) -> bool:
+    """pandas takes True for 1, and ends text at a NUL or a lone surrogate."""
+    kind = infer_dtype(cells)
+    if kind != "string":
+        return kind in ("integer", "floating", "empty")
+    parts = (cells[at : at + _SAMPLE_CELLS].tolist() for at in range(0, len(cells), _SAMPLE_CELLS))
+    try:
+        return all(_is_storable("".join(part)) for part in parts)
+    except TypeError:  # With a missing cell among them, pandas compares whole objects.
+        return True
 
 
 def _is_storable(text: str) -> bool:

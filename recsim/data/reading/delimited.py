@@ -1,22 +1,16 @@
-"""CSV and its relatives.
+"""CSV and its relatives. What isn't plainly regular is split here, strictly, line by line."""
 
-pandas parses the blocks that are plainly regular. It pads short lines and forgives stray quotes
-without a word, so any other block is split here, strictly and with true line numbers.
-"""
-
-import csv
-import io
 import re
-import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-
-import pandas as pd
+from typing import Any
 
 from recsim.data.reading.heading import Heading, Row, chunk_of, find_header, read_heading
-from recsim.data.reading.layout import count_known
+from recsim.data.reading.layout import known_roles
 from recsim.data.reading.options import ReadOptions
+from recsim.data.reading.regular import Format, Parsed, parse_regular
 from recsim.data.reading.subjects import Subject
 from recsim.data.reading.table import OBJECT_BATCH_ROWS, SAMPLE_ROWS, BrokenRow, Chunk, Layout
 from recsim.data.reading.text import MAX_LINE_CHARACTERS, Block
@@ -25,8 +19,7 @@ from recsim.errors import InputError
 # Those that seldom occur by chance come first.
 _SEPARATORS = ("::", "\t", ";", ",", "|")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
-_STAND_IN = "\x1f"  # pandas' fast parser takes only separators of one byte.
-_NUMERIC_ROLES = ("time", "results", "count")
+_THREADS = 2
 _UNCLOSED = 'opens a quote that is never closed. Close it, or write "" for a quote in a quoted cell.'
 
 
@@ -84,9 +77,7 @@ class Splitter:
 def delimited_chunks(
     blocks: Iterator[Block], name: str, subject: Subject, options: ReadOptions
 ) -> Iterator[Chunk]:
-    first = next((block for block in blocks if not block.text.isspace()), None)
-    if first is None:
-        return
+    first = next(blocks)
     separator = options.separator
     if hint := _EXCEL_HINT.match(first.text):
         separator, first = separator or hint[1], first.from_line(first.first_line + 1)
@@ -103,15 +94,19 @@ def delimited_chunks(
         return
     heading = read_heading(sample, subject, options, place)
     # Semicolons come from the places that write a thousand as 1.000.
-    traits = {"untyped": True, "usual_decimal": None if splitter.separator == ";" else "."}
+    usual_decimal = None if splitter.separator == ";" else "."
+    traits: dict[str, Any] = {"untyped": True, "usual_decimal": usual_decimal}
+    plain_numbers = (options.decimal or usual_decimal) == "."
+    numeric_roles = ("time", "rating", "results", "count") if plain_numbers else ("time",)
+    form = Format(splitter.separator, splitter.quoting, heading, numeric_roles)
 
     unfinished = None
-    for block in chain([first.from_line(heading.first_number)], blocks):
+    for block, parsed in _parsed_ahead(chain([first.from_line(heading.first_number)], blocks), form):
         if unfinished:
             block, unfinished = Block(unfinished.first_line, unfinished.text + block.text), None
-        if (frame := _parse_regular(block.text, splitter, heading)) is not None:
-            numbers = range(block.first_line, block.first_line + len(frame))
-            yield Chunk(heading.layout, [c for _, c in frame.items()], numbers, place, **traits)
+            parsed = parse_regular(block, form)
+        if parsed:
+            yield Chunk(heading.layout, *parsed, place, **traits)
             continue
         rows = splitter.rows(block, more_follows=True)
         while part := list(islice(rows, OBJECT_BATCH_ROWS)):
@@ -120,6 +115,18 @@ def delimited_chunks(
             yield chunk_of(part, heading, place, **traits)
     if unfinished:
         yield chunk_of(splitter.rows(unfinished), heading, place, **traits)
+
+
+def _parsed_ahead(blocks: Iterator[Block], form: Format) -> Iterator[tuple[Block, Parsed | None]]:
+    """pandas parses without the GIL, so the next blocks get ready while the caller works."""
+    waiting: deque[tuple[Block, Future[Parsed | None]]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        jobs = ((block, pool.submit(parse_regular, block, form)) for block in blocks)
+        waiting.extend(islice(jobs, _THREADS))
+        while waiting:
+            block, job = waiting.popleft()
+            waiting.extend(islice(jobs, 1))
+            yield block, job.result()
 
 
 def _sample(block: Block, splitter: Splitter) -> list[Row]:
@@ -137,63 +144,9 @@ def _find_separator(block: Block, subject: Subject, options: ReadOptions) -> str
             return (0,)
         at = find_header(rows, subject, options)
         if at is not None:
-            return count_known(rows[at].cells, subject, options), rows[at].filled
+            return len(known_roles(rows[at].cells, subject, options)), rows[at].filled
         width, count = Counter(len(row.cells) for row in rows).most_common(1)[0]
         share = count / len(rows) if width > 1 else 0
         return 0, share > 0.8 and separator in _SEPARATORS[:2], share, width
 
     return max([s for s in _SEPARATORS if s in top.text] or [","], key=merit)
-
-
-def _parse_regular(text: str, splitter: Splitter, heading: Heading) -> pd.DataFrame | None:
-    """The block's columns, if each line is one full row with no padding and no odd quote."""
-    separator, width = splitter.separator, len(heading.layout.names)
-    if len(separator.encode()) > 1:
-        if _STAND_IN in text:
-            return None
-        text, separator = text.replace(separator, _STAND_IN), _STAND_IN
-    text = "\n" + text.rstrip("\n") + "\n"
-    quoted = splitter.quoting and '"' in text
-    if width == 1 or not _is_tidy(text, separator, splitter.padding, quoted):
-        return None
-    roles = heading.layout.roles
-    inferred = {roles[role] for role in _NUMERIC_ROLES[:1] if role in roles}
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            frame = pd.read_csv(
-                io.BytesIO(text[1:].encode()),
-                sep=separator,
-                header=None,
-                dtype={at: object for at in range(width) if at not in inferred},
-                na_filter=False,
-                skip_blank_lines=False,
-                quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-                low_memory=False,
-            )
-    except ValueError:
-        return None
-    lines = text.count("\n") - 1
-    if frame.shape != (lines, width):
-        return None
-    if quoted or text.count(separator) != lines * (width - 1):
-        # Then a short line shows only by its empty last cell.
-        if (frame[width - 1] == "").any():
-            return None
-    elif f"\n{separator * (width - 1)}\n" in text:
-        return None
-    if heading.header and (frame[0] == heading.header[0]).any():
-        return None
-    return frame
-
-
-def _is_tidy(text: str, separator: str, padding: str, quoted: bool) -> bool:
-    edges = (separator, "\n")
-    for pad in padding:
-        if pad in text and any(pad + edge in text or edge + pad in text for edge in edges):
-            return False
-    if quoted:
-        opening = sum(text.count(edge + '"') for edge in edges)
-        closing = sum(text.count('"' + edge) for edge in edges)
-        if not opening == closing == text.count('"') / 2:
-            return False
-    return "\0" not in text

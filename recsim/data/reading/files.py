@@ -1,20 +1,84 @@
 """Opening a file: its packing and its format."""
 
+import gzip
+import zipfile
+import zlib
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from typing import Any
 
+from recsim.data.cells import shown
 from recsim.data.reading.delimited import delimited_chunks
+from recsim.data.reading.json_lines import json_chunks
 from recsim.data.reading.options import ReadOptions
+from recsim.data.reading.parquet import parquet_chunks
+from recsim.data.reading.sheets import sheet_chunks
 from recsim.data.reading.subjects import Subject
 from recsim.data.reading.table import Chunk
 from recsim.data.reading.text import text_blocks
 from recsim.errors import InputError
 
+_GZIP, _ZIP, _PARQUET, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15", b"\xd0\xcf\x11\xe0"
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_NOT_DATA = (".", "readme", "license", "licence")
+
 
 def file_chunks(path: Path, subject: Subject, options: ReadOptions) -> Iterator[Chunk]:
     try:
-        with path.open("rb") as stream:
-            blocks = text_blocks(stream, path.name, options.encoding)
-            yield from delimited_chunks(blocks, path.name, subject, options)
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror or error}.") from error
+        with ExitStack() as opened:
+            stream, name = opened.enter_context(path.expanduser().open("rb")), path.name
+            if _opens_with(stream, _ZIP) and not _is_workbook(stream):
+                archive = opened.enter_context(zipfile.ZipFile(stream))
+                member = _only_member(archive, name)
+                stream, name = opened.enter_context(archive.open(member)), f"{name}/{member}"
+            if _opens_with(stream, _GZIP):
+                stream = opened.enter_context(gzip.open(stream))
+            yield from _chunks(stream, name, subject, options)
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Can't read {path}: {reason}. Nothing was imported.") from error
+
+
+def _chunks(stream: Any, name: str, subject: Subject, options: ReadOptions) -> Iterator[Chunk]:
+    if _opens_with(stream, _PARQUET):
+        return parquet_chunks(stream, name, subject, options)
+    if _opens_with(stream, _ZIP):
+        return sheet_chunks(stream, name, subject, options)
+    if _opens_with(stream, _OLD_EXCEL):
+        raise InputError(f"{name} is an old or a locked workbook. Save it as plain .xlsx or CSV.")
+    blocks = text_blocks(stream, name, options.encoding)
+    first = next((block for block in blocks if not block.text.isspace()), None)
+    if first is None:
+        return iter(())
+    suffixes = PurePosixPath(name.lower()).suffixes
+    is_json = _JSON_SUFFIXES & set(suffixes[-2:]) or first.text.startswith('{"')
+    read = json_chunks if is_json and ".csv" not in suffixes else delimited_chunks
+    return read(chain([first], blocks), name, subject, options)
+
+
+def _opens_with(stream: Any, signature: bytes) -> bool:
+    return bool(stream.peek(len(signature)).startswith(signature))
+
+
+def _is_workbook(stream: Any) -> bool:
+    with zipfile.ZipFile(stream) as archive:
+        found = {"[Content_Types].xml", "mimetype"} & set(archive.namelist())
+    stream.seek(0)
+    return bool(found)
+
+
+def _only_member(archive: zipfile.ZipFile, name: str) -> str:
+    members = [
+        member
+        for member in archive.infolist()
+        if not member.is_dir()
+        and not PurePosixPath(member.filename).name.lower().startswith(_NOT_DATA)
+    ]
+    if len(members) != 1:
+        listed = ", ".join(shown(member.filename) for member in members[:10]) or "none"
+        raise InputError(f"{name} should hold one data file, but has {listed}. Unpack it first.")
+    if members[0].flag_bits & 1:
+        raise InputError(f"{name} needs a password. Unpack it first.")
+    return members[0].filename

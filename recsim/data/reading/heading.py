@@ -9,7 +9,7 @@ from recsim.data.cells import shown
 from recsim.data.reading.layout import (
     Sample,
     chosen_columns,
-    count_known,
+    known_roles,
     is_number,
     is_time,
     named_layout,
@@ -52,7 +52,7 @@ def find_header(rows: list[Row], subject: Subject, options: ReadOptions) -> int 
         return None
     best, most_known = None, 0
     for at, row in enumerate(rows[:_MOST_TITLE_ROWS]):
-        known = count_known(row.cells, subject, options)
+        known = len(known_roles(row.cells, subject, options))
         if known <= most_known or any(is_number(cell) or is_time(cell) for cell in row.cells[:2]):
             continue
         # One familiar word below rows as full as its own is data: a film called "Movie".

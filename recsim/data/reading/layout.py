@@ -39,16 +39,19 @@ def chosen_columns(options: ReadOptions, subject: Subject) -> Mapping[str, str |
     return chosen
 
 
-def count_known(names: Sequence[Any], subject: Subject, options: ReadOptions) -> int:
-    """How many roles these names could fill."""
+def known_roles(names: Sequence[Any], subject: Subject, options: ReadOptions) -> set[str]:
+    """The roles that these names could fill."""
     present = {plain(name) for name in names if isinstance(name, str)}
     chosen = chosen_columns(options, subject)
-    return sum(
-        plain(chosen[role]) in present
-        if isinstance(chosen.get(role), str)
-        else any(rank & present for rank in ranks)
+    return {
+        role
         for role, ranks in subject.roles.items()
-    )
+        if (
+            plain(chosen[role]) in present
+            if isinstance(chosen.get(role), str)
+            else any(rank & present for rank in ranks)
+        )
+    }
 
 
 def named_layout(

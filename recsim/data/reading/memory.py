@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recsim.data.reading.layout import count_known, named_layout, unnamed_layout
+from recsim.data.reading.layout import known_roles, named_layout, unnamed_layout
 from recsim.data.reading.options import ReadOptions
 from recsim.data.reading.subjects import Subject
 from recsim.data.reading.table import (
@@ -88,7 +88,7 @@ def _tuple_chunk(
     rows: list[Any], numbers: np.ndarray, subject: Subject, options: ReadOptions
 ) -> Chunk:
     names = getattr(rows[0], "_fields", None)  # Named tuples, and SQLAlchemy's rows.
-    if names and count_known(names, subject, options) < len(subject.required):
+    if names and not known_roles(names, subject, options) >= {*subject.required}:
         names = None
     if len(subject.required) == 1:
         rows = [(row,) if isinstance(row, str) else row for row in rows]

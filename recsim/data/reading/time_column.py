@@ -1,32 +1,41 @@
-"""A column of times, checked at once."""
+"""A column of times. Quick ways read what they can, and the rule for single cells the rest."""
 
-from datetime import UTC, datetime
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone
+from functools import cache, lru_cache, partial
 from itertools import repeat
 from operator import floordiv, sub
+from statistics import median
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from recsim.data.reading.columns import Checked, distinct, read_each
+from recsim.data.reading.columns import PLAIN_NUMBERS, Checked, distinct, read_each
 from recsim.data.reading.options import ReadOptions
-from recsim.data.spelling import Ambiguity, is_missing
+from recsim.data.reading.table import OBJECT_BATCH_ROWS
+from recsim.data.spelling import Ambiguity, Problem, is_missing, readings_of
 from recsim.data.times import (
     EPOCH,
     FURTHEST,
     MICROSECOND,
     MICROSECONDS_IN,
     NO_TIME,
-    UNIT_BOUNDS,
+    UNIX_RANGES,
     TimeStyle,
     date_order_of,
     is_compact_date,
     microseconds_of,
+    unix_unit_of,
 )
 
 # 2000 to 2050 in a spreadsheet's count of days. As Unix times, all within 1 January 1970.
 _SPREADSHEET_DAYS = (36_526, 54_789)
+_SAMPLE_CELLS = 50
+_UNREAD = -(2**61)  # Out of range, and so is the sum of two.
+_DAY_OR_MONTH_FIRST = re.compile(r"\s*\d\d?[-/. ]+\d")
 
 
 class Times:
@@ -35,86 +44,131 @@ class Times:
     def __init__(self, options: ReadOptions, from_file: bool) -> None:
         self._style = TimeStyle(options.date_order, options.time_unit, options.zone)
         self._from_file = from_file
+        self._time_of_day = lru_cache(2**17)(partial(_time_of_day, local=options.zone is not UTC))
 
     def check(self, column: pd.Series) -> Checked:
-        if column.dtype == object and infer_dtype(column, skipna=False) in ("integer", "floating"):
-            column = column.infer_objects()
-        if column.dtype.kind in "iuf" and self._style.unit is None:
-            self._note_unit(column.dropna().to_numpy())
-            if self._style.unit is None and self._may_count_days(column):
-                doubt = 'may count days, as spreadsheets do. Say time_unit="excel", or "s".'
-                return Checked(None, np.where(column.notna(), Ambiguity(doubt), None))  # type: ignore[call-overload]
-        times = self._at_once(column)
-        if times is not None and _in_range(times):
-            return Checked(times)
-        codes, cells = distinct(column)
-        self._note_unit(cells)
-        if self._style.date_order is None:
-            self._style = self._style._replace(date_order=date_order_of(cells))
-        values, problems = read_each(codes, cells, lambda c: microseconds_of(c, self._style), 0)
-        return Checked(np.array(values, np.int64)[codes], problems)
+        present = column.notna().to_numpy()
+        if column.dtype.kind == "O":
+            present = present & ~column.isin([""]).to_numpy()
+        if present.all():
+            return self._check(column)
+        checked = self._check(column[present]) if present.any() else Checked(NO_TIME)
+        return _placed(checked, present, NO_TIME)
 
-    def _at_once(self, column: pd.Series) -> np.ndarray | None:
+    def _check(self, column: pd.Series) -> Checked:
         if column.dtype.kind == "M":
-            index = pd.DatetimeIndex(column)
-            if index.tz is None and self._style.zone is not UTC:
-                return None
-            return index.as_unit("us").asi8
-        if column.dtype.kind in "iuf":
-            return _unix_times(column, self._style.unit)
-        return self._iso_times(column.tolist())
+            index = pd.DatetimeIndex(column).as_unit("us")
+            return self._finish(column, index.asi8 if index.tz else self._localised(index.asi8))
+        spread = column.iloc[:: len(column) // _SAMPLE_CELLS + 1].tolist()
+        sample = [cell for cell in spread if not is_missing(cell)]
+        numbers = [min(found.values()) for cell in sample if (found := readings_of(str(cell)))]
+        if len(numbers) <= len(sample) / 2:
+            self._note_date_order(column, sample)
+            starts = range(0, len(column), OBJECT_BATCH_ROWS)
+            parts = (column.iloc[at : at + OBJECT_BATCH_ROWS].tolist() for at in starts)
+            return self._finish(column, np.concatenate([*map(self._written, parts)]))
+        if self._style.unit is None:
+            first_day, last_day = _SPREADSHEET_DAYS
+            if self._from_file and first_day <= min(numbers) and max(numbers) <= last_day:
+                doubt = 'may count days, as spreadsheets do. Say time_unit="excel", or "s".'
+                return Checked(0, np.full(len(column), Ambiguity(doubt)))
+            if sum(map(is_compact_date, numbers)) < len(numbers) / 2:
+                self._style = self._style._replace(unit="unix")
+        return self._finish(column, _unix_times(column, self._style.unit, median(numbers)))
 
-    def _iso_times(self, cells: list[Any]) -> np.ndarray | None:
-        """ISO text or datetimes, all with a zone or all without, in loops that stay in C."""
-        try:
-            if isinstance(cells[0], str):
-                if min(map(len, cells)) < len("2024-01-31") or any(map(str.isdigit, cells)):
-                    return None
-                cells = list(map(datetime.fromisoformat, cells))
-            if cells[0].tzinfo is None and self._style.zone is not UTC:
-                return None
-            epoch = EPOCH if cells[0].tzinfo else EPOCH.replace(tzinfo=None)
-            spans = map(sub, cells, repeat(epoch))
-            return np.fromiter(map(floordiv, spans, repeat(MICROSECOND)), np.int64, len(cells))
-        except (AttributeError, TypeError, ValueError):
-            return None
+    def _finish(self, column: pd.Series, times: np.ndarray) -> Checked:
+        if times.min() >= -FURTHEST and times.max() <= FURTHEST:
+            return Checked(times)
+        unread = (times < -FURTHEST) | (times > FURTHEST)
+        codes, cells = distinct(column[unread])
+        values, problems = read_each(codes, cells, partial(microseconds_of, style=self._style), 0)
+        return _placed(Checked(np.array(values, np.int64)[codes], problems), unread, times)
 
-    def _note_unit(self, cells: Any) -> None:
-        """One number that can't be a date like 20240131 shows that the column has none."""
-        if self._style.unit is not None or self._may_count_days(cells):
+    def _note_date_order(self, column: pd.Series, sample: list[Any]) -> None:
+        if self._style.date_order or not any(_DAY_OR_MONTH_FIRST.match(str(c)) for c in sample):
             return
-        numbers = (cell for cell in cells[:1_000] if str(cell).replace(".", "", 1).isdigit())
-        verdicts = [is_compact_date(number) for number in numbers if not is_missing(number)]
-        if sum(verdicts) < len(verdicts) / 2:
-            self._style = self._style._replace(unit="unix")
+        order = date_order_of(sample) or date_order_of(
+            dict.fromkeys(str(cell).strip().partition(" ")[0].rstrip(",") for cell in column)
+        )
+        self._style = self._style._replace(date_order=order)
 
-    def _may_count_days(self, cells: Any) -> bool:
-        if not self._from_file or isinstance(cells, list) or not len(cells):
-            return False
-        return bool(_SPREADSHEET_DAYS[0] <= cells.min() and cells.max() <= _SPREADSHEET_DAYS[1])
+    def _written(self, cells: list[Any]) -> np.ndarray:
+        with suppress(AttributeError, TypeError, ValueError):
+            return self._iso_times(cells)
+        # Days and times of day repeat, even where whole cells don't. Each is read once.
+        day = cache(partial(_start_of_day, style=TimeStyle(self._style.date_order)))
+        time_of_day = self._time_of_day
+        times = (
+            day(text[:cut]) + time_of_day(text[cut:])
+            if (cut := text.rfind(" ", 0, text.find(":"))) > 0
+            else _UNREAD
+            for text in map(str, cells)
+        )
+        return self._localised(np.fromiter(times, np.int64, len(cells)))
+
+    def _iso_times(self, cells: list[Any]) -> np.ndarray:
+        """ISO text or datetimes, all with a zone or all without, in loops that stay in C."""
+        if isinstance(cells[0], str):
+            if any(map(str.isdigit, cells)):
+                raise ValueError("Python would take some Unix times for dates.")
+            cells = list(map(datetime.fromisoformat, cells))
+        epoch = EPOCH if cells[0].tzinfo else EPOCH.replace(tzinfo=None)
+        spans = map(sub, cells, repeat(epoch))
+        times = np.fromiter(map(floordiv, spans, repeat(MICROSECOND)), np.int64, len(cells))
+        return times if cells[0].tzinfo else self._localised(times)
+
+    def _localised(self, wall_times: np.ndarray) -> np.ndarray:
+        if self._style.zone is UTC:
+            return wall_times
+        known = np.where(np.abs(wall_times) < FURTHEST, wall_times, NO_TIME)
+        index = pd.DatetimeIndex(known.view("datetime64[us]"))
+        return index.tz_localize(self._style.zone, ambiguous="NaT", nonexistent="NaT").asi8
 
 
-def _unix_times(column: pd.Series, unit: str | None) -> np.ndarray | None:
-    """The quick way for numbers of one unit."""
-    missing = column.isna().to_numpy()
-    if missing.all():
-        return np.full(len(column), NO_TIME)
-    numbers = (column[~missing] if missing.any() else column).to_numpy()
-    least, most = numbers.min().item(), numbers.max().item()
-    if unit == "unix" and least >= 0:
-        sizes = np.searchsorted(list(UNIT_BOUNDS.values())[:-1], [least, most], "right")
-        unit = list(UNIT_BOUNDS)[sizes[0]] if sizes[0] == sizes[1] else None
-    if unit not in UNIT_BOUNDS or max(-least, most) * MICROSECONDS_IN[unit] > FURTHEST:
-        return None
-    numbers = numbers.astype(np.float64 if numbers.dtype.kind == "f" else np.int64, copy=False)
+def _start_of_day(text: str, style: TimeStyle) -> int:
+    try:
+        return microseconds_of(f"{text} 00:00", style)
+    except Problem:
+        return _UNREAD
+
+
+def _time_of_day(text: str, local: bool) -> int:
+    """With `local`, one that names its own zone stays unread, since all others will be shifted."""
+    try:
+        time = microseconds_of(f"1970-01-01{text}", TimeStyle())
+        elsewhere = TimeStyle(zone=timezone(timedelta(hours=1)))
+        names_zone = local and time == microseconds_of(f"1970-01-01{text}", elsewhere)
+    except Problem:
+        return _UNREAD
+    return _UNREAD if names_zone else time
+
+
+def _unix_times(column: pd.Series, unit: str | None, typical: float) -> np.ndarray:
+    """The quick way for the numbers that are in the column's usual unit."""
+    if column.dtype.kind == "O" and infer_dtype(column) in (*PLAIN_NUMBERS, "string"):
+        with suppress(OverflowError):
+            column = pd.to_numeric(column.astype(object), errors="coerce")
+    if column.dtype.kind not in "iuf" or unit in (None, "excel"):
+        return np.full(len(column), _UNREAD)
+    least, most = 0.0, float("inf")
+    if unit == "unix":
+        least, most = UNIX_RANGES[unit := unix_unit_of(typical)]
+    numbers = column.to_numpy(np.int64 if column.dtype.kind == "i" else np.float64)
+    usable = (numbers >= least) & (numbers < min(most, FURTHEST / MICROSECONDS_IN[unit]))
+    if not usable.all():
+        numbers = np.where(usable, numbers, 0)
     scaled = numbers // 1_000 if unit == "ns" else numbers * MICROSECONDS_IN[unit]
-    scaled = scaled.round().astype(np.int64) if scaled.dtype.kind == "f" else scaled
-    if not missing.any():
-        return scaled
-    times = np.full(len(column), NO_TIME)
-    times[~missing] = scaled
+    times = scaled.round().astype(np.int64) if scaled.dtype.kind == "f" else scaled
+    times[~usable] = _UNREAD
     return times
 
 
-def _in_range(times: np.ndarray) -> bool:
-    return bool(times.max() <= FURTHEST and not ((times < -FURTHEST) & (times != NO_TIME)).any())
+def _placed(part: Checked, rows: np.ndarray, others: np.ndarray | int) -> Checked:
+    """The whole column, given the result for the rows under a mask."""
+    times = np.full(len(rows), others)
+    times[rows] = part.values
+    if part.problems is None:
+        return Checked(times)
+    problems = np.full(len(rows), None)
+    problems[rows] = part.problems
+    return Checked(times, problems)
