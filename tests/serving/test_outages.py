@@ -62,11 +62,6 @@ class Line:
                 target.sendall(data)
 
 
-@pytest.fixture(params=["postgresql", "mariadb"])
-def database_url(request):
-    return request.getfixturevalue(f"{request.param}_url")
-
-
 def eventually(condition):
     deadline = time.monotonic() + 30
     while not condition():
@@ -74,6 +69,7 @@ def eventually(condition):
         time.sleep(0.05)
 
 
+@pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
 @pytest.mark.parametrize("fault", [Line.cut, Line.go_silent])
 def test_answers_continue_from_the_build_and_recover(store, database_url, fault, caplog):
     store.add_ratings(F)

@@ -1,0 +1,111 @@
+"""Commands that make the tables and fill them."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from recsim.cli import options
+from recsim.cli.options import DEFAULT_DB, Db, Json
+from recsim.cli.output import say, show
+from recsim.runtime.progress import stage
+
+if TYPE_CHECKING:
+    from recsim.store.importing import ImportReport
+
+commands = typer.Typer()
+
+
+class Subject(StrEnum):
+    ratings = "ratings"
+    items = "items"
+    searches = "searches"
+
+
+def _text(metavar: str, about: str) -> Any:
+    return typer.Option(metavar=metavar, help=about)
+
+
+@commands.command()
+def migrate(
+    sql: Annotated[bool, typer.Option("--sql", help="Print the SQL, and run nothing.")] = False,
+    since: Annotated[str | None, _text("VERSION", "With --sql: the schema to start from.")] = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Create recsim's tables, or bring them up to date."""
+    with options.opened(db) as store:
+        if sql:
+            typer.echo(store.migration_sql(since))
+            return
+        store.migrate()
+        version = store.schema_version()
+    show({"schema": version}, f"The tables are up to date, at schema {version}.", as_json)
+
+
+@commands.command("import")
+def import_(
+    subject: Subject,
+    file: Annotated[Path, typer.Argument(help="CSV, JSON Lines, Parquet or xlsx; gzip or zip.")],
+    column: Annotated[
+        list[str] | None, _text("ROLE=NAME", "Such as user=buyer, item=3 or rating=. Repeatable.")
+    ] = None,
+    columns: Annotated[
+        str | None, _text("NAMES", "All columns of a file with no header: user,item,time.")
+    ] = None,
+    header: Annotated[bool | None, typer.Option(help="Whether the file has a header.")] = None,
+    ids: Annotated[
+        list[str] | None, _text("TYPE", "text, integer or uuid; or item=integer. Repeatable.")
+    ] = None,
+    encoding: Annotated[str | None, _text("NAME", "Such as cp1252, if it isn't UTF-8.")] = None,
+    separator: Annotated[str | None, _text("TEXT", "Such as ';' or tab.")] = None,
+    sheet: Annotated[str | None, _text("NAME", "Of a workbook.")] = None,
+    decimal: Annotated[str | None, _text("MARK", "'.' or ','.")] = None,
+    date_order: Annotated[str | None, _text("ORDER", "dmy, mdy or ymd.")] = None,
+    time_unit: Annotated[str | None, _text("UNIT", "s, ms, us, ns or excel.")] = None,
+    timezone: Annotated[str | None, _text("NAME", "Of times that name none.")] = None,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Import the rest, and list them.")
+    ] = False,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Import ratings, items or searches: all of a file, or nothing."""
+    roles = {role: _column(name) for role, name in _pairs(column, "--column").items()}
+    with options.opened(db, stages=True) as store, stage("importing"):
+        if store.schema_version() is None:
+            store.migrate()
+        report = getattr(store, f"add_{subject}")(
+            file,
+            columns=columns.split(",") if columns else roles or None,
+            header=header,
+            ids=ids[0] if ids and "=" not in "".join(ids) else _pairs(ids, "--ids") or None,
+            encoding=encoding,
+            separator=separator,
+            sheet=sheet,
+            decimal=decimal,
+            date_order=date_order,
+            time_unit=time_unit,
+            timezone=timezone,
+            skip_bad_rows=skip_bad_rows,
+        )
+    for row in [] if as_json else report.skipped:
+        say(f"Skipped {row}")
+    record = vars(report) | {"skipped": [row._asdict() for row in report.skipped]}
+    show(record, summary_of(subject, report), as_json)
+
+
+def summary_of(subject: str, report: "ImportReport") -> str:
+    counts = {"added": report.added, "updated": report.updated, "unchanged": report.unchanged}
+    left_out = {"left out as erased": report.erased, "skipped": len(report.skipped)}
+    counts |= {what: count for what, count in left_out.items() if count}
+    return f"{subject.capitalize()}: {', '.join(f'{n:,} {what}' for what, n in counts.items())}."
+
+
+def _pairs(texts: list[str] | None, option: str) -> dict[str, str]:
+    return dict(options.pair_of(text, option) for text in texts or [])
+
+
+def _column(name: str) -> str | int | None:
+    return int(name) if name.isdecimal() else name or None
