@@ -1,8 +1,12 @@
 import os
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import recsim
 
 # No deadline: an example may be the one that compiles a kernel.
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -15,3 +19,53 @@ def real_data():
     if not folder:
         pytest.skip("RECSIM_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_build_cache(tmp_path_factory):
+    """For fixtures that outlive one test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RECSIM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def build_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("RECSIM_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server_named():
+    """Starts "postgresql" or "mariadb" when it is first asked for."""
+    with ExitStack() as running:
+
+        @cache
+        def started(name):
+            from tests.servers import SERVERS
+
+            if not SERVERS[name].is_installed():
+                required = os.environ.get("RECSIM_REQUIRE_SERVERS") == "1"
+                (pytest.fail if required else pytest.skip)(f"{name} is not installed")
+            return running.enter_context(SERVERS[name]())
+
+        yield started
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
+def database_url(request, server_named, tmp_path_factory):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        yield f"sqlite:///{tmp_path_factory.mktemp('database')}/shop.db"
+    else:
+        server = server_named(request.param)
+        yield (url := server.new_database())
+        server.drop_database(url)
+
+
+@pytest.fixture
+def store(database_url):
+    with recsim.Store(database_url) as store:
+        store.migrate()
+        yield store

@@ -87,7 +87,9 @@ def upgrade() -> None:
         sa.Column("checksum", sa.BigInteger, nullable=False),
         sa.Column("data", sa.LargeBinary().with_variant(LONGBLOB(), *MYSQL), nullable=False),
     )
-    _create("recsim_exports", sa.Column("name", KEY, primary_key=True))
+    if op.get_context().dialect.name == "postgresql":
+        # Trying to compress a build would take most of the time of publishing it.
+        op.execute("ALTER TABLE recsim_chunks ALTER data SET STORAGE EXTERNAL")
     state = _create(
         "recsim_state",
         sa.Column("name", NAME, primary_key=True),

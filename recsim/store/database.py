@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from recsim.errors import DatabaseError, InputError
-from recsim.store import changes, dialects, forking, urls, versions
+from recsim.store import changes, dialects, forking, schema, urls, versions
 
 log = logging.getLogger("recsim")
 
@@ -50,8 +50,7 @@ class Database:
 
     def check_schema(self) -> None:
         if not self._checked:
-            missing = self.dialect.lacks_file(self.engine)
-            versions.check(None if missing else self.run(versions.stored, write=False), self.name)
+            versions.check(self._version(), self.name)
             self._checked = True
 
     def run(self, work: Work[Result], *, write: bool) -> Result:
@@ -101,7 +100,7 @@ class Database:
                 if not self.dialect.is_contention(_cause(error)):
                     raise self._explain(error) from _cause(error)
         # The long way waits for locks, reconnects and explains a failure.
-        return self.read(lambda connection: self._fetch_on(connection, sql, parameters))
+        return self.read(lambda connection: self.dialect.fetch_on(connection, sql, *parameters))
 
     @contextmanager
     def lock(self, name: str) -> Iterator[bool]:
@@ -109,6 +108,29 @@ class Database:
         with ExitStack() as stack:
             self.run(lambda _: None, write=False)  # Weeds dead connections out of the pool.
             yield self._patiently(lambda: stack.enter_context(self.dialect.lock(self.engine, name)))
+
+    @contextmanager
+    def turn(self, name: str) -> Iterator[None]:
+        """Wait for that lock."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            with self.lock(name) as held:
+                if held:
+                    yield
+                    return
+            time.sleep(0.05)
+        raise DatabaseError(f"Another {name} in {self.name} still hasn't finished.")
+
+    def migrate(self) -> None:
+        def is_behind() -> bool:
+            version = self._version()
+            versions.refuse_newer(version, self.name)
+            return version != schema.VERSION
+
+        if is_behind():
+            with self.turn("migration"):  # Each worker of an application may call it at start-up.
+                if is_behind():
+                    self.run(versions.upgrade, write=True)
 
     def scrub(self) -> None:
         def attempt() -> bool:
@@ -120,8 +142,9 @@ class Database:
                 f"A long read of {self.name} keeps erased data in its WAL. Purge again after it."
             )
 
-    def _fetch_on(self, connection: sa.Connection, sql: str, parameters: tuple[Any, ...]) -> Any:
-        return self.dialect.fetch(connection.connection.driver_connection, sql, parameters)
+    def _version(self) -> str | None:
+        missing = self.dialect.lacks_file(self.engine)
+        return None if missing else self.run(versions.stored, write=False)
 
     def _begin(self, stack: ExitStack, *, write: bool) -> sa.Connection:
         def begin() -> sa.Connection:
@@ -167,10 +190,17 @@ class Database:
 class JoinedDatabase(Database):
     """Runs work inside the application's transaction, which it never commits or retries."""
 
-    def __init__(self, connection: Callable[[], sa.Connection], checked: Database) -> None:
+    def __init__(self, transaction: Any, checked: Database) -> None:
         super().__init__(checked.engine)
+        if isinstance(transaction, sa.Connection):
+            self._connection = lambda: transaction
+        elif hasattr(transaction, "get_bind") and not hasattr(transaction, "sync_session"):
+            self._connection = transaction.connection  # A Session has a new one after each commit.
+        else:
+            raise InputError(
+                f"within() takes a SQLAlchemy Connection or Session, not a {type(transaction).__name__}."
+            )
         self.shares_across_threads = False
-        self._connection = connection
         self._own = checked
         self._checked = checked._checked
 
@@ -206,7 +236,7 @@ class JoinedDatabase(Database):
         return self.read(lambda connection: work([connection]))
 
     def fetch(self, sql: str, *parameters: Any) -> list[Any]:
-        return self.read(lambda connection: self._fetch_on(connection, sql, parameters))
+        return self.read(lambda connection: self.dialect.fetch_on(connection, sql, *parameters))
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -2,19 +2,45 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any, get_args
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import sqlalchemy as sa
 
+from recsim.data.cells import checked_time
 from recsim.data.ids import IdKind, fits
+from recsim.data.times import MICROSECOND
 from recsim.errors import InputError
 from recsim.store.schema import KEYS_OF, state
 
+if TYPE_CHECKING:
+    from recsim.store.builds import Build
+
+REVISION = f"SELECT number FROM {state.name} WHERE name = 'revision'"
 _ROW = sa.select(state).where(state.c.name == sa.bindparam("name"))
+_YEAR_1973 = 10**14  # A number of days, taken for a Unix time, falls before it.
+
+
+class LiveState(NamedTuple):
+    revision: int
+    build: "Build | None"
+    hidden: frozenset[str]  # item keys
+    blocked: frozenset[str]  # normalised queries
+    erased_users: frozenset[str]  # fingerprints
+    erased_items: frozenset[str]
 
 
 def now() -> int:
     return time.time_ns() // 1000
+
+
+def moment_of(time_or_age: object) -> int:
+    if isinstance(time_or_age, timedelta):
+        return now() - time_or_age // MICROSECOND
+    moment = checked_time(time_or_age)
+    if moment < _YEAR_1973:
+        raise InputError(f"{time_or_age!r}: give a date, or an age such as timedelta(days=90).")
+    return moment
 
 
 def get(connection: sa.Connection, name: str) -> sa.Row[Any]:
@@ -31,13 +57,21 @@ def next_revision(connection: sa.Connection) -> int:
     return get(connection, "revision").number
 
 
+def lock(connection: sa.Connection, name: str) -> None:
+    connection.execute(_ROW.with_for_update(), {"name": name})
+
+
 def lock_bulk(connection: sa.Connection) -> None:
     """Imports and deletions take turns. On a server, single writes carry on beside them."""
-    connection.execute(_ROW.with_for_update(), {"name": "bulk_lock"})
+    lock(connection, "bulk_lock")
 
 
 def kind(connection: sa.Connection, subject: str) -> IdKind | None:
     return get(connection, f"{subject}_kind").word
+
+
+def kinds(connection: sa.Connection) -> dict[str, IdKind | None]:
+    return {f"{subject}_kind": kind(connection, subject) for subject in KEYS_OF}
 
 
 def admit(connection: sa.Connection, subject: str, keys: Iterable[str], given: IdKind) -> None:
@@ -54,7 +88,14 @@ def admit(connection: sa.Connection, subject: str, keys: Iterable[str], given: I
         )
 
 
-def change_kind(connection: sa.Connection, subject: str, wanted: IdKind) -> None:
+def change_kinds(connection: sa.Connection, wanted: dict[str, IdKind | None]) -> None:
+    lock_bulk(connection)
+    for subject, own in wanted.items():
+        if own is not None:
+            _change_kind(connection, subject, own)
+
+
+def _change_kind(connection: sa.Connection, subject: str, wanted: IdKind) -> None:
     if wanted not in get_args(IdKind):
         raise InputError(f'{subject}={wanted!r}: use "text", "integer" or "uuid".')
     put(connection, f"{subject}_kind", word=wanted)

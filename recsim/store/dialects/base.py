@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from recsim.data.ratings import NO_TIME
+from recsim.data.times import NO_TIME
 
 CONNECT_SECONDS = 10
 
@@ -25,7 +25,7 @@ KEEP = Merge(None)
 
 
 class Dialect(ABC):
-    one_writer = False  # Whether a write transaction locks out every other.
+    hold_rows = ""  # Ends a SELECT whose rows must not be deleted before the commit.
 
     @abstractmethod
     def create_engine(self, url: sa.URL) -> sa.Engine:
@@ -51,9 +51,9 @@ class Dialect(ABC):
 
     @abstractmethod
     def write_records(
-        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge | None
+        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
     ) -> int:
-        """Insert records with distinct keys. `merge=None` promises that none is taken.
+        """Insert records with distinct keys.
 
         Returns the number inserted or, where all keys are taken, the number replaced.
         """
@@ -67,8 +67,8 @@ class Dialect(ABC):
         """An INSERT that passes over rows whose key is taken."""
 
     @abstractmethod
-    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table) -> None:
-        """Put `new` in the place of `old`, in one step for readers."""
+    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool) -> None:
+        """Put `new` in the place of `old`, if that `exists`, in one step for readers."""
 
     def insert_rows(
         self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]
@@ -76,6 +76,33 @@ class Dialect(ABC):
         """Plain rows, a value a column."""
         names = table.columns.keys()
         connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
+
+    def among(self, column: sa.Column[int], numbers: Sequence[int]) -> sa.ColumnElement[bool]:
+        """IN, without the cost of a parameter a number."""
+        return column.op("IN", is_comparison=True)(sa.text(f"({','.join(map(str, numbers))})"))
+
+    def find_keys(
+        self, connection: sa.Connection, table: sa.Table, keys: Sequence[str], *, hold: bool
+    ) -> list[tuple[str, int]]:
+        """The numbers of those that are there. `hold` keeps them from being deleted."""
+        marks = ",".join("?" * len(keys))
+        select = f"SELECT t.key, id FROM {table.name} t WHERE t.key IN ({marks})"
+        return self.fetch_on(connection, f"{select} {self.hold_rows if hold else ''}", *keys)
+
+    def add_keys(
+        self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
+    ) -> dict[str, int]:
+        """Their numbers. Those that another writer has just added may be left out."""
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        connection.execute(self.insert_missing(table), rows)
+        return dict(self.find_keys(connection, table, columns["key"], hold=True))
+
+    def in_bulk(self, connection: sa.Connection) -> AbstractContextManager[None]:
+        """Around the writes of an import."""
+        return nullcontext()
+
+    def fetch_on(self, connection: sa.Connection, sql: str, *parameters: Any) -> list[Any]:
+        return self.fetch(connection.connection.driver_connection, sql, parameters)
 
     def without_transaction(self, driver_connection: Any) -> AbstractContextManager[None]:
         """Spare a lone statement its BEGIN and ROLLBACK, where that is free."""
@@ -129,14 +156,12 @@ def insert_into(table: sa.Table) -> str:
 
 
 def changing_columns(table: sa.Table) -> list[str]:
-    """The columns outside the key, `packed` last."""
-    return [column.name for column in fields(table) if not column.primary_key] + ["packed"]
+    """The columns outside the key, in the order in which MySQL changes them."""
+    return [column.name for column in fields(table)[::-1] if not column.primary_key] + ["packed"]
 
 
-def on_conflict(table: sa.Table, merge: Merge | None) -> str:
+def on_conflict(table: sa.Table, merge: Merge) -> str:
     """The clause that SQLite and PostgreSQL share."""
-    if merge is None:
-        return ""
     if merge.replace_if is None:
         return "ON CONFLICT DO NOTHING"
     key = ", ".join(table.primary_key.columns.keys())

@@ -26,6 +26,8 @@ _ROWS_A_STATEMENT = 8192  # Well below the smallest usual max_allowed_packet.
 
 
 class Mysql(Dialect):
+    hold_rows = "LOCK IN SHARE MODE"
+
     def create_engine(self, url: sa.URL) -> sa.Engine:
         driver = url.drivername.partition("+")[2] or "pymysql"
         url = url.set(drivername=f"mysql+{driver}")  # This dialect serves both.
@@ -57,12 +59,12 @@ class Mysql(Dialect):
         return server_lock(engine, sa.select(take), sa.select(free))
 
     def write_records(
-        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge | None
+        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
     ) -> int:
         verb, ending = "INSERT", ""
-        if merge is not None and merge.replace_if is None:
+        if merge.replace_if is None:
             verb = "INSERT IGNORE"
-        elif merge is not None and merge.replace_if is not None:
+        else:
             wins = condition(table, merge.replace_if, "{}", "VALUES({})")
             ending = "ON DUPLICATE KEY UPDATE " + ", ".join(
                 f"{name} = IF({wins}, VALUES({name}), {name})" for name in changing_columns(table)
@@ -97,13 +99,13 @@ class Mysql(Dialect):
         # IGNORE would also cut a long id, but those are refused before they get here.
         return table.insert().prefix_with("IGNORE")
 
-    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table) -> None:
+    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool) -> None:
         quoted = connection.dialect.identifier_preparer.format_table
         aside = f"{new.name}_old"
-        connection.exec_driver_sql(
-            f"RENAME TABLE {quoted(old)} TO {aside}, {quoted(new)} TO {quoted(old)}"
-        )
-        connection.exec_driver_sql(f"DROP TABLE {aside}")
+        make_room = f"{quoted(old)} TO {aside}, " if exists else ""
+        connection.exec_driver_sql(f"DROP TABLE IF EXISTS {aside}")  # Left by a crash.
+        connection.exec_driver_sql(f"RENAME TABLE {make_room}{quoted(new)} TO {quoted(old)}")
+        connection.exec_driver_sql(f"DROP TABLE IF EXISTS {aside}")
 
     def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
         rows = super().fetch(driver_connection, sql, parameters)

@@ -38,6 +38,8 @@ _PAGES_A_BLOCK = 1024
 
 
 class Postgres(Dialect):
+    hold_rows = "FOR KEY SHARE"
+
     def create_engine(self, url: sa.URL) -> sa.Engine:
         driver = url.drivername.partition("+")[2] or "psycopg"
         url = url.set(drivername=f"postgresql+{driver}")
@@ -66,11 +68,11 @@ class Postgres(Dialect):
         return server_lock(engine, sa.select(take), sa.select(free))
 
     def write_records(
-        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge | None
+        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
     ) -> int:
         columns = fields(table)
         names = ", ".join(column.name for column in columns)
-        if merge is None and connection.dialect.driver == "psycopg":
+        if False and connection.dialect.driver == "psycopg":
             copying = f"COPY {table.name} (packed, {names}) FROM STDIN (FORMAT binary)"
             with _driver(connection).cursor() as cursor, cursor.copy(copying) as copy:
                 copy.write(_COPY_START + _copy_rows(records, columns) + _COPY_END)
@@ -116,20 +118,20 @@ class Postgres(Dialect):
             for row in rows:
                 copy.write_row(row)
 
-    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table) -> None:
+    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool) -> None:
         def shape(table: sa.Table) -> list[tuple[str, str]]:
             columns = sa.inspect(connection).get_columns(table.name)
             return [(column["name"], repr(column["type"])) for column in columns]
 
         quoted = connection.dialect.identifier_preparer.format_table
-        if shape(old) == shape(new):
+        if exists and shape(old) == shape(new):
             # Refilled, the table keeps its grants and the views on it.
             connection.exec_driver_sql(f"LOCK TABLE {quoted(old)} IN EXCLUSIVE MODE")
             connection.execute(old.delete())
             connection.exec_driver_sql(f"INSERT INTO {quoted(old)} SELECT * FROM {quoted(new)}")
             new.drop(connection)
         else:
-            old.drop(connection)
+            old.drop(connection, checkfirst=True)
             connection.exec_driver_sql(f"ALTER TABLE {quoted(new)} RENAME TO {quoted(old)}")
 
     def without_transaction(self, driver_connection: Any) -> AbstractContextManager[None]:

@@ -13,7 +13,7 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
 
-from recsim.data.ratings import NO_TIME
+from recsim.data.times import NO_TIME
 from recsim.errors import DatabaseError
 from recsim.store.dialects.base import Dialect, Merge, fields, insert_into, on_conflict
 
@@ -27,10 +27,8 @@ def is_in_memory(url: sa.URL) -> bool:
 
 
 class Sqlite(Dialect):
-    one_writer = True
-
     def __init__(self) -> None:
-        self._memory_locks: WeakKeyDictionary[sa.Engine, threading.Lock] = WeakKeyDictionary()
+        self._memory_locks: WeakKeyDictionary[sa.Engine, dict[str, threading.Lock]] = WeakKeyDictionary()
 
     def create_engine(self, url: sa.URL) -> sa.Engine:
         if is_in_memory(url):
@@ -72,7 +70,7 @@ class Sqlite(Dialect):
 
         with ExitStack() as stack:
             if is_in_memory(engine.url):
-                lock = self._memory_locks.setdefault(engine, threading.Lock())
+                lock = self._memory_locks.setdefault(engine, {}).setdefault(name, threading.Lock())
                 if held := lock.acquire(blocking=False):
                     stack.callback(lock.release)
             else:
@@ -88,7 +86,7 @@ class Sqlite(Dialect):
             yield held
 
     def write_records(
-        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge | None
+        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
     ) -> int:
         names = table.info["record"].names
         whole = len(records) - len(records) % _ROWS_A_STATEMENT
@@ -121,9 +119,10 @@ class Sqlite(Dialect):
         marks = ", ".join("?" * len(table.columns))
         connection.exec_driver_sql(f"INSERT INTO {name} VALUES ({marks})", list(rows))
 
-    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table) -> None:
+    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool) -> None:
         quoted = connection.dialect.identifier_preparer.format_table
-        old.drop(connection)
+        if exists:
+            old.drop(connection)
         # Otherwise a view on the dropped table makes the renaming fail.
         legacy = _pragma(connection, "legacy_alter_table")
         connection.exec_driver_sql("PRAGMA legacy_alter_table = ON")
@@ -187,7 +186,7 @@ def _begin(connection: sa.Connection, *, write: bool) -> None:
 
 
 @lru_cache
-def _insert(table: sa.Table, rows: int, merge: Merge | None) -> str:
+def _insert(table: sa.Table, rows: int, merge: Merge) -> str:
     """Parameter 1 is all the records' bytes. Then comes each column in turn. NaN binds as NULL."""
     size = table.info["record"].itemsize
 

@@ -1,0 +1,170 @@
+"""Builds, stored as checksummed chunks. One is live."""
+
+import json
+import secrets
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from recsim.data.times import EPOCH, MICROSECOND
+from recsim.errors import DamagedBuildError, DatabaseError, NotBuiltError
+from recsim.store import dialects, state
+from recsim.store.database import Database
+from recsim.store.schema import builds, chunks
+
+_CHUNK_BYTES = 1 << 20  # Escaped, it still fits the smallest usual max_allowed_packet.
+_CHUNKS_A_TRANSACTION = 16  # Other writers get their turn in between.
+_WHOLE = builds.select().where(builds.c.size.is_not(None)).order_by(builds.c.id.desc())
+
+
+@dataclass(frozen=True)
+class Build:
+    id: int
+    token: str = field(repr=False)  # Unique across databases.
+    created: datetime
+    live: bool
+    size: int  # In bytes.
+    format: int
+    revision: int  # The store's, when its data was read.
+    info: dict[str, Any] = field(repr=False, hash=False)
+
+
+def publish(
+    database: Database, pieces: Iterable[Any], format: int, revision: int, info: dict[str, Any]
+) -> Build:
+    facts = {"token": secrets.token_hex(16), "format": format, "revision": revision}
+    opening = builds.insert().values(**facts, created=state.now(), info=json.dumps(info))
+    number = database.write(lambda connection: connection.execute(opening).inserted_primary_key[0])  # type: ignore[index]
+    size, count = 0, 0
+    remaining = _cut(pieces)
+    while some := list(islice(remaining, _CHUNKS_A_TRANSACTION)):
+        rows = []
+        for data in some:
+            rows.append((number, size, zlib.crc32(data), data))
+            size, count = size + len(data), count + 1
+        database.write(partial(database.dialect.insert_rows, table=chunks, rows=rows))
+
+    def go_live(connection: sa.Connection) -> Build:
+        state.next_revision(connection)
+        whole = builds.update().where(builds.c.id == number)
+        connection.execute(whole.values(size=size, replaced=_live_number(connection)))
+        state.put(connection, "live_build", number=number)
+        stored = sa.select(sa.func.count()).where(chunks.c.build_id == number)
+        if connection.scalar(stored) != count or (build := live(connection)) is None:
+            raise DatabaseError(f"Build {number} was pruned while it was stored. Rebuild again.")
+        return build
+
+    return database.change(go_live)
+
+
+def contents(database: Database, build: Build) -> Iterator[bytes]:
+    start = 0
+    while start < build.size:
+        for checksum, data in database.read(partial(_chunks_from, build, start)) or [(None, b"")]:
+            if not data or zlib.crc32(data) != checksum:
+                raise DamagedBuildError(
+                    f"Build {build.id} is damaged, or has been pruned: its chunk at byte {start:,} "
+                    "is missing or fails its checksum. Rebuild, or roll back."
+                )
+            start += len(data)
+            yield data
+
+
+def listed(connection: sa.Connection) -> list[Build]:
+    live_number = _live_number(connection)
+    return [_build(row, row.id == live_number) for row in connection.execute(_WHOLE)]
+
+
+def live(connection: sa.Connection) -> Build | None:
+    row = _row(connection, _live_number(connection))
+    return None if row is None else _build(row, True)
+
+
+def rollback(connection: sa.Connection) -> Build:
+    """Back to the build that the live one replaced, and so never to one that was rolled back."""
+    state.next_revision(connection)
+    if (current := _row(connection, _live_number(connection))) is None:
+        raise NotBuiltError("There is no build yet, so nothing to roll back.")
+    if (earlier := _row(connection, current.replaced)) is None:
+        raise NotBuiltError(f"No build from before build {current.id} is kept. It stays live.")
+    state.put(connection, "live_build", number=earlier.id)
+    return _build(earlier, True)
+
+
+def prune(connection: sa.Connection, keep: int, keep_days: float) -> None:
+    """Also drops what a killed rebuild left behind."""
+    live_number = _lock_live_number(connection)
+    rows = {row.id: row for row in connection.execute(_WHOLE)}
+    # Those that rolling back would reach come first.
+    ranked, number = [], live_number
+    while number in rows:
+        ranked.append(rows.pop(number))
+        number = ranked[-1].replaced
+    oldest = state.now() - keep_days * 86_400e6
+    kept = [row.id for row in [*ranked, *rows.values()][:keep] if row.created >= oldest]
+    _keep_only(connection, [*kept, live_number or 0])
+
+
+def drop_before(connection: sa.Connection, revision: int) -> None:
+    live_number = _lock_live_number(connection)
+    later = connection.scalars(sa.select(builds.c.id).where(builds.c.revision >= revision))
+    _keep_only(connection, [*later, live_number or 0])
+
+
+def _keep_only(connection: sa.Connection, numbers: list[int]) -> None:
+    connection.execute(builds.delete().where(builds.c.id.not_in(numbers)))
+    connection.execute(chunks.delete().where(chunks.c.build_id.not_in(numbers)))
+
+
+def _live_number(connection: sa.Connection) -> int | None:
+    return state.get(connection, "live_build").number
+
+
+def _lock_live_number(connection: sa.Connection) -> int | None:
+    state.lock(connection, "revision")  # Publishing and rolling back take it first.
+    return _live_number(connection)
+
+
+def _row(connection: sa.Connection, number: int | None) -> sa.Row[Any] | None:
+    return connection.execute(_WHOLE.where(builds.c.id == number)).first()
+
+
+def _build(row: sa.Row[Any], is_live: bool) -> Build:
+    created, info = EPOCH + row.created * MICROSECOND, json.loads(row.info)
+    return Build(row.id, row.token, created, is_live, row.size, row.format, row.revision, info)
+
+
+def _chunks_from(build: Build, start: int, connection: sa.Connection) -> list[Any]:
+    """A chunk that doesn't begin where the last one ended gets no checksum."""
+    rows = dialects.of(connection).fetch_on(
+        connection,
+        f"SELECT start, checksum, data FROM {chunks.name} "
+        "WHERE build_id = ? AND start >= ? AND start < ? ORDER BY start",
+        build.id,
+        start,
+        start + _CHUNKS_A_TRANSACTION * _CHUNK_BYTES,
+    )
+    return [
+        (checksum if own_start == start + at * _CHUNK_BYTES else None, bytes(data))
+        for at, (own_start, checksum, data) in enumerate(rows)
+    ]
+
+
+def _cut(pieces: Iterable[Any]) -> Iterator[bytes]:
+    parts, room = [], _CHUNK_BYTES
+    for piece in pieces:
+        rest = memoryview(piece)
+        rest = rest.cast("B") if rest.nbytes else memoryview(b"")
+        while len(rest) >= room:
+            yield b"".join([*parts, rest[:room]])
+            parts, rest, room = [], rest[room:], _CHUNK_BYTES
+        parts.append(bytes(rest))
+        room -= len(rest)
+    if room < _CHUNK_BYTES:
+        yield b"".join(parts)

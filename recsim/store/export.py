@@ -1,0 +1,108 @@
+"""Lists in a plain table, for backends in other languages."""
+
+import re
+import secrets
+import zlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+import sqlalchemy as sa
+
+from recsim.errors import InputError
+from recsim.store import schema
+from recsim.store.database import Database
+from recsim.store.spool import Spool
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,62}")
+_STAGING = f"{schema.PREFIX}export_staging"
+_ROWS_AT_ONCE = 50_000
+_NUMBERS: dict[str, Any] = {"i": sa.BigInteger, "u": sa.BigInteger, "f": sa.Double, "b": sa.Boolean}
+
+
+def write_table(database: Database, name: str, frames: Iterable["pd.DataFrame"]) -> int:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise InputError(f"Can't name a table {name!r}. Use up to 63 letters, digits and _.")
+    database.read(lambda connection: _is_there(connection, name))  # Refuse before the long work.
+    with Spool() as spool:
+        places, rows = [], 0
+        types: dict[str, Any] = {}
+        for frame in frames:
+            if not rows:
+                types = {column: _type_of(cells) for column, cells in frame.items()}
+            for column in types:
+                if _is_number(types[column]) and len(frame) and frame[column].dtype.kind == "O":
+                    types[column] = sa.Text  # Integer ids past 64 bits.
+            for start in range(0, len(frame), _ROWS_AT_ONCE):
+                places.append(spool.put(frame.iloc[start : start + _ROWS_AT_ONCE][list(types)]))
+            rows += len(frame)
+        if not types:
+            raise InputError(f"There is nothing to write to {name}. It stays as it is.")
+
+        def write(connection: sa.Connection) -> None:
+            staging = _staging_table(connection, types)
+            staging.drop(connection, checkfirst=True)  # MySQL keeps it after a crash.
+            staging.create(connection)
+            for place in places:
+                database.dialect.insert_rows(connection, staging, _rows_of(spool.get(place), types))
+            index = sa.Index(_mark(name) + secrets.token_hex(4), *list(staging.c)[:2])
+            index.create(connection)
+            target = sa.Table(name, sa.MetaData())
+            database.dialect.replace_table(connection, target, staging, _is_there(connection, name))
+
+        with database.turn("export"):
+            database.write(write)
+    return rows
+
+
+def is_export(table: str, index_names: Iterable[str | None]) -> bool:
+    """The mark is on the table itself, so another that takes its name later is safe."""
+    return any(name and name.startswith(_mark(table)) for name in index_names)
+
+
+def _mark(table: str) -> str:
+    return f"{schema.PREFIX}export_{zlib.crc32(table.lower().encode()):08x}_"
+
+
+def _is_there(connection: sa.Connection, name: str) -> bool:
+    inspector = sa.inspect(connection)
+    if not inspector.has_table(name):
+        return False
+    if not is_export(name, (index["name"] for index in inspector.get_indexes(name))):
+        raise InputError(f"The table {name} is not an export of recsim's. Choose another name.")
+    return True
+
+
+def _type_of(cells: "pd.Series") -> Any:
+    if len(cells) and isinstance(cells.iloc[0], UUID):
+        return sa.Uuid
+    return _NUMBERS.get(cells.dtype.kind, sa.Text)
+
+
+def _is_number(type_: Any) -> bool:
+    return type_ in _NUMBERS.values()
+
+
+def _staging_table(connection: sa.Connection, types: dict[str, Any]) -> sa.Table:
+    columns = []
+    for at, (name, type_) in enumerate(types.items()):
+        if type_ is sa.Uuid and connection.dialect.name == "postgresql":
+            type_ = sa.Uuid(as_uuid=False)
+        elif not _is_number(type_):
+            type_ = schema.exact_text(connection.dialect, indexed=at < 2)
+        columns.append(sa.Column(name, type_))
+    return sa.Table(_STAGING, sa.MetaData(), *columns)
+
+
+def _rows_of(frame: "pd.DataFrame", types: dict[str, Any]) -> list[tuple[Any, ...]]:
+    columns = []
+    for name, type_ in types.items():
+        cells = frame[name].to_numpy(object, copy=True)
+        if not _is_number(type_):
+            cells[:] = list(map(str, cells))
+        cells[frame[name].isna().to_numpy()] = None
+        columns.append(cells.tolist())
+    return list(zip(*columns, strict=True))

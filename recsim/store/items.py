@@ -1,0 +1,100 @@
+"""Items' titles and attributes."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from recsim.data.catalogue import Catalogue
+from recsim.data.ids import FROM_KEY, IdKind
+from recsim.data.reading import Reader
+from recsim.store import dialects, keys, state
+from recsim.store.database import Database
+from recsim.store.importing import ImportReport
+from recsim.store.schema import catalogue, items
+from recsim.store.spool import Spool
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Cells = dict[str, Any]
+
+_CELLS_BY_KEY = sa.select(items.c.key, catalogue.c.cells).join(
+    catalogue, catalogue.c.item_id == items.c.id
+)
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def add(database: Database, reader: Reader) -> ImportReport:
+    """Merges by column: an empty cell leaves the stored one as it is."""
+
+    def write(connection: sa.Connection) -> ImportReport:
+        state.lock_bulk(connection)
+        counts: Counter[str] = Counter()
+        for place in places:
+            counts += _merge(connection, spool.get(place), reader.item_kind or "text")
+        return ImportReport(**counts, skipped=reader.skipped)
+
+    with Spool() as spool:
+        places = [spool.put(rows) for batch in reader for rows in _rows_of(batch)]
+        return database.write(write)
+
+
+def read(connection: sa.Connection) -> Catalogue | None:
+    rows = connection.execute(_CELLS_BY_KEY.order_by(catalogue.c.item_id)).all()
+    if not rows:
+        return None
+    cells = json.loads(f"[{','.join(row.cells for row in rows)}]")
+    names = dict.fromkeys(name for own in cells for name in own)
+    columns = {name: [own.get(name) for own in cells] for name in names}
+    return Catalogue([row.key for row in rows], state.kind(connection, "item") or "text", columns)
+
+
+def frame(stored: Catalogue | None) -> "pd.DataFrame":
+    import pandas as pd
+
+    if stored is None:
+        return pd.DataFrame({"item": []}, dtype=object)
+    ids = list(map(FROM_KEY[stored.kind], stored.keys))
+    return pd.DataFrame({"item": ids, **stored.columns}).sort_values("item", ignore_index=True)
+
+
+def titles(connection: sa.Connection, item_keys: Sequence[str]) -> dict[str, str]:
+    return {
+        key: title
+        for part in keys.in_parts(item_keys)
+        for key, cells in connection.execute(_CELLS_BY_KEY.where(items.c.key.in_(part)))
+        if (title := json.loads(cells).get("title")) is not None
+    }
+
+
+def _rows_of(batch: "pd.DataFrame") -> Iterator[Sequence[tuple[str, Cells]]]:
+    names = [name for name in batch.columns if name != "item"]
+    rows = [
+        (key, {name: cell for name, cell in zip(names, cells, strict=True) if cell is not None})
+        for key, *cells in zip(*(batch[name].tolist() for name in ["item", *names]), strict=True)
+    ]
+    return keys.in_parts(rows)
+
+
+def _merge(connection: sa.Connection, rows: list[tuple[str, Cells]], kind: IdKind) -> Counter[str]:
+    distinct = sorted({key for key, _ in rows})
+    numbers = keys.numbers_of(connection, "item", distinct, kind, hold=False)
+    number_of = dict(zip(distinct, numbers, strict=True))
+    among = dialects.of(connection).among(catalogue.c.item_id, numbers)
+    stored: dict[int, str] = dict(connection.execute(catalogue.select().where(among)).all())  # type: ignore[arg-type]
+    changed: dict[int, str] = {}
+    counts: Counter[str] = Counter()
+    for key, cells in rows:
+        number = number_of[key]
+        old = changed.get(number) or stored.get(number)
+        new = _to_json(cells if old is None else json.loads(old) | cells)
+        counts["added" if old is None else "unchanged" if new == old else "updated"] += 1
+        if new != old:
+            changed[number] = new
+    keys.delete_among(connection, catalogue.c.item_id, changed.keys() & stored.keys())
+    if changed:
+        dialects.of(connection).insert_rows(connection, catalogue, sorted(changed.items()))
+    return counts

@@ -1,0 +1,96 @@
+"""Between the caller's keys and the numbers that stand for them in the large tables."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from recsim.data.ids import IdKind, fingerprint
+from recsim.store import dialects, schema, state
+
+_AT_ONCE = 10_000
+
+
+def in_parts(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    """Few enough for one statement."""
+    return (values[start : start + _AT_ONCE] for start in range(0, len(values), _AT_ONCE))
+
+
+def can_be_stored(key: str) -> bool:
+    """If not, a look-up finds nothing, and the driver would raise on being asked."""
+    return "\0" not in key and (key.isascii() or key.encode(errors="ignore").decode() == key)
+
+
+def numbers_of(
+    connection: sa.Connection, subject: str, keys: Sequence[str], kind: IdKind, *, hold: bool
+) -> list[int]:
+    """The numbers of distinct users or items, new ones included. `kind` is the type they came in.
+
+    `hold` keeps an erasure away until the commit, for a writer without the bulk lock.
+    """
+    table = schema.KEYS_OF[subject]
+    found = find(connection, table, keys, hold=hold)
+    if missing := [key for key in keys if key not in found]:
+        state.admit(connection, subject, missing, kind)
+        found |= _add(connection, table, {"key": missing})
+    return [found[key] for key in keys]
+
+
+def numbers_of_queries(connection: sa.Connection, texts: Sequence[str], *, hold: bool) -> list[int]:
+    text_of = {fingerprint(text): text for text in texts}
+    found = find(connection, schema.queries, list(text_of), hold=hold)
+    if missing := [key for key in text_of if key not in found]:
+        columns = {"key": missing, "text": [text_of[key] for key in missing]}
+        found |= _add(connection, schema.queries, columns)
+    return [found[key] for key in text_of]
+
+
+def find(
+    connection: sa.Connection, table: sa.Table, keys: Sequence[str], *, hold: bool = False
+) -> dict[str, int]:
+    dialect = dialects.of(connection)
+    found: dict[str, int] = {}
+    for part in in_parts(keys):
+        found.update(dialect.find_keys(connection, table, part, hold=hold))
+    return found
+
+
+def texts_of(connection: sa.Connection, column: sa.Column[str], numbers: np.ndarray) -> list[str]:
+    """The keys, or the queries' texts, of ascending numbers."""
+    dialect = dialects.of(connection)
+    name = connection.dialect.identifier_preparer.format_column(column)
+    select = f"SELECT {name}, id FROM {column.table.name} WHERE id BETWEEN ? AND ?"
+    texts: list[str] = []
+    for part in in_parts(numbers.tolist()):
+        rows = dialect.fetch_on(connection, select, part[0], part[-1])
+        text_of = {number: text for text, number in rows}
+        texts += map(text_of.__getitem__, part)
+    return texts
+
+
+def last_number(connection: sa.Connection, table: sa.Table) -> int:
+    return connection.scalar(sa.select(sa.func.max(table.c.id))) or 0
+
+
+def delete_among(
+    connection: sa.Connection, column: sa.Column[Any], values: Iterable[Any], *also: Any
+) -> int:
+    return sum(
+        connection.execute(column.table.delete().where(column.in_(part), *also)).rowcount
+        for part in in_parts(sorted(values))
+    )
+
+
+def _add(connection: sa.Connection, table: sa.Table, columns: dict[str, Any]) -> dict[str, int]:
+    dialect = dialects.of(connection)
+    found: dict[str, int] = {}
+    for parts in zip(*map(in_parts, columns.values()), strict=True):
+        part = dict(zip(columns, parts, strict=True))
+        numbers = dialect.add_keys(connection, table, part)
+        # Another writer added some meanwhile, and yet another may have erased them again.
+        while len(numbers) < len(part["key"]):
+            numbers = dialect.add_keys(connection, table, part)
+            numbers |= find(connection, table, part["key"], hold=True)
+        found |= numbers
+    return found

@@ -1,0 +1,143 @@
+"""From the stored ratings, in the table's order, to the matrix in the order of the ids."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from recsim.data.ratings import Ratings
+from recsim.data.times import NO_TIME
+from recsim.data.vocabulary import Vocabulary
+from recsim.runtime.workers import Workers
+from recsim.store import keys, schema, state
+from recsim.store.scanning import scan
+
+_ENTRIES_A_BLOCK = 1 << 16  # Its arrays stay in the processor's cache.
+
+# Users come as runs: a user's number, and how many rows in a row are theirs.
+_COLUMNS = {"user": "i4", "length": "i4", "item": "i4", "value": "f4", "time": "i8"}
+
+
+class Ids(NamedTuple):
+    vocabulary: Vocabulary
+    position: np.ndarray  # By number.
+
+
+class Unsorted(NamedTuple):
+    users: Ids
+    items: Ids
+    columns: dict[str, np.ndarray]
+
+
+def read(connections: list[sa.Connection]) -> Unsorted:
+    connection = connections[0]
+    users = range(1, keys.last_number(connection, schema.users) + 1)
+    rated = np.zeros(keys.last_number(connection, schema.items) + 1, bool)
+
+    def split(records: np.ndarray) -> dict[str, np.ndarray]:
+        user = records["user_id"].copy()
+        starts = np.flatnonzero(np.r_[len(user) > 0, user[1:] != user[:-1]])
+        block = {
+            "user": user[starts],
+            "length": np.diff(starts, append=len(user)),
+            "item": records["item_id"],
+            "value": records["rating"],
+            "time": records["time"],
+        }
+        rated[records["item_id"]] = True
+        return {name: block[name].astype(dtype) for name, dtype in _COLUMNS.items()}
+
+    # A bytearray grows in place, where joining blocks would hold everything twice.
+    buffers = {name: bytearray() for name in _COLUMNS}
+    for block in scan(connections, schema.ratings, users, split):
+        for name, buffer in buffers.items():
+            buffer += block[name].data
+    columns = {name: np.frombuffer(buffers[name], dtype) for name, dtype in _COLUMNS.items()}
+    rating = np.zeros(users.stop, bool)
+    rating[columns["user"]] = True
+    return Unsorted(_ids(connection, "user", rating), _ids(connection, "item", rated), columns)
+
+
+def arrange(unsorted: Unsorted, workers: Workers) -> Ratings:
+    """Empties `unsorted.columns` as it goes, so that only one column is ever held twice."""
+    users, items, columns = unsorted
+    if columns["time"].max(initial=NO_TIME) == NO_TIME:
+        del columns["time"]
+    runs = _Runs.of(users.position[columns.pop("user")], columns.pop("length"), users.vocabulary)
+    entries = int(runs.indptr[-1])
+    marks = runs.indptr.searchsorted(np.arange(0, entries, _ENTRIES_A_BLOCK))
+    blocks = list(pairwise(np.unique(np.append(marks, len(users.vocabulary))).tolist()))
+    indices = np.empty(entries, np.int32)
+    source = np.empty(entries, np.min_scalar_type(entries))
+
+    def sort(numbers: np.ndarray, block: tuple[int, int]) -> None:
+        indptr = runs.indptr[block[0] : block[1] + 1]
+        rows = runs.rows_of(*block)
+        positions = items.position.take(numbers.take(rows))
+        order = _order_in_rows(positions, np.diff(indptr), len(items.vocabulary))
+        indices[indptr[0] : indptr[-1]] = positions.take(order)
+        source[indptr[0] : indptr[-1]] = rows.take(order)
+
+    def in_order(column: np.ndarray) -> np.ndarray:
+        def gather(_: None, block: tuple[int, int]) -> None:
+            span = slice(runs.indptr[block[0]], runs.indptr[block[1]])
+            column.take(source[span], out=arranged[span], mode="clip")  # "raise" would buffer.
+
+        arranged = np.empty_like(column)
+        list(workers.map(gather, None, blocks, progress=None))
+        return arranged
+
+    list(workers.map(sort, columns.pop("item"), blocks, progress=None))
+    values = in_order(columns.pop("value"))
+    times = in_order(columns.pop("time")) if "time" in columns else None
+    return Ratings(users.vocabulary, items.vocabulary, runs.indptr, indices, values, times)
+
+
+class _Runs(NamedTuple):
+    """The runs, by their users' positions."""
+
+    starts: np.ndarray
+    lengths: np.ndarray
+    first_of_user: np.ndarray
+    indptr: np.ndarray
+
+    @classmethod
+    def of(cls, positions: np.ndarray, lengths: np.ndarray, users: Vocabulary) -> "_Runs":
+        order = positions.argsort()
+        starts = (np.cumsum(lengths, dtype=np.int64) - lengths)[order]
+        lengths = lengths[order]
+        first_of_user = np.r_[0, np.cumsum(np.bincount(positions, minlength=len(users)))]
+        indptr = np.r_[0, np.cumsum(lengths, dtype=np.int64)][first_of_user]
+        return cls(starts, lengths, first_of_user, indptr)
+
+    def rows_of(self, first_user: int, end_user: int) -> np.ndarray:
+        span = slice(self.first_of_user[first_user], self.first_of_user[end_user])
+        lengths = self.lengths[span]
+        before = np.cumsum(lengths) - lengths
+        rows = np.repeat(self.starts[span] - before, lengths)
+        rows += np.arange(len(rows))
+        return rows
+
+
+def _order_in_rows(positions: np.ndarray, lengths: np.ndarray, n_items: int) -> np.ndarray:
+    """NumPy sorts integers far faster than it finds their order, so each carries its place."""
+    place_bits = len(positions).bit_length()
+    cells = np.repeat(np.arange(len(lengths)) * n_items, lengths)
+    cells += positions
+    if (len(lengths) * n_items).bit_length() + place_bits > 63:
+        return cells.argsort()
+    cells <<= place_bits
+    cells |= np.arange(len(cells))
+    cells.sort()
+    cells &= (1 << place_bits) - 1
+    return cells
+
+
+def _ids(connection: sa.Connection, subject: str, used: np.ndarray) -> Ids:
+    numbers = np.flatnonzero(used)
+    own_keys = keys.texts_of(connection, schema.KEYS_OF[subject].c.key, numbers)
+    vocabulary, positions = Vocabulary.of(own_keys, state.kind(connection, subject) or "text")
+    by_number = np.zeros(len(used), np.int32)
+    by_number[numbers] = positions
+    return Ids(vocabulary, by_number)

@@ -1,0 +1,132 @@
+"""The query log. Equal rows are stored once, with their count."""
+
+import hashlib
+from typing import TYPE_CHECKING
+
+import numpy as np
+import sqlalchemy as sa
+
+from recsim.data.cells import MAX_COUNT
+from recsim.data.ids import IdKind, encode
+from recsim.data.searches import ABSENT, SearchLog
+from recsim.data.times import NO_TIME
+from recsim.store import dialects, erasures, keys, schema, state
+from recsim.store.dialects.base import KEEP, Merge
+from recsim.store.importing import Target, anonymise
+from recsim.store.scanning import scan
+from recsim.store.schema import queries, searches
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Two logs that hold the same row tell of the same searches, so their counts don't add up.
+_MORE = Merge("{new[count]} >= {old[count]}")
+_KEY = searches.primary_key.columns.keys()
+
+
+def log(
+    connection: sa.Connection,
+    query: str,
+    user: tuple[str, IdKind] | None,
+    clicked: dict[str, IdKind],
+    session: str | None,
+    results: int,
+    time: int | None,
+) -> None:
+    """Without a time it is happening now, and so after any erasure."""
+    if time is not None:
+        if user and erasures.covers(connection, "user", user[0], time):
+            return
+        gone = [key for key in clicked if erasures.covers(connection, "item", key, time)]
+        clicked = {key: kind for key, kind in clicked.items() if key not in gone}
+    records = np.zeros(len(clicked) or 1, schema.SEARCH)
+    if user:
+        records["user_id"] = keys.numbers_of(connection, "user", [user[0]], user[1], hold=True)
+    if clicked:
+        kinds = set(clicked.values())
+        kind = kinds.pop() if len(kinds) == 1 else "text"
+        records["item_id"] = keys.numbers_of(connection, "item", sorted(clicked), kind, hold=True)
+    records["query_id"] = keys.numbers_of_queries(connection, [query], hold=True)
+    records["time"] = state.now() if time is None else time
+    records["session"] = ABSENT if session is None else _session_numbers([session])
+    records["results"], records["count"] = results, 1
+    anonymise(records)
+    dialect = dialects.of(connection)
+    for record in np.split(records, len(records)):
+        if not dialect.write_records(connection, searches, record, KEEP):
+            same = sa.select(searches.c["count"]).filter_by(**{n: record[n].item() for n in _KEY})
+            record["count"] = min((connection.scalar(same.with_for_update()) or 0) + 1, MAX_COUNT)
+            dialect.write_records(connection, searches, record, _MORE)
+
+
+def prune(connection: sa.Connection, before: int) -> int:
+    state.lock_bulk(connection)
+    old = searches.c.time < before, searches.c.time != NO_TIME
+    return erasures.delete_searches(connection, *old)
+
+
+def read(connections: list[sa.Connection], since: int | None) -> SearchLog | None:
+    """Rows without a time are in every window."""
+    connection = connections[0]
+    if not (last_query := keys.last_number(connection, queries)):
+        return None
+    users = range(-last_query, keys.last_number(connection, schema.users) + 1)
+    window = None if since is None else f"(time >= {int(since)} OR time = {NO_TIME})"
+    buffers = {name: bytearray() for name in schema.SEARCH.names or ()}
+    for block in scan(connections, searches, users, _columns, window):
+        for name, buffer in buffers.items():
+            buffer += block[name].data
+    columns = {name: np.frombuffer(buffers[name], schema.SEARCH[name]) for name in buffers}
+    if not len(columns["count"]):
+        return None
+    return SearchLog(
+        spellings=keys.texts_of(connection, queries.c.text, _renumber(columns["query_id"])),
+        item_keys=keys.texts_of(connection, schema.items.c.key, _renumber(columns["item_id"])),
+        item_kind=state.kind(connection, "item") or "text",
+        query=columns["query_id"],
+        item=columns["item_id"],
+        user=np.maximum(columns["user_id"], ABSENT, out=columns["user_id"]),
+        session=columns["session"],
+        time=columns["time"],
+        results=columns["results"],
+        count=columns["count"],
+    )
+
+
+def _columns(records: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: records[name].copy() for name in schema.SEARCH.names or ()}
+
+
+def _renumber(numbers: np.ndarray) -> np.ndarray:
+    """The distinct numbers. Each is overwritten by its place among them, and 0 by ABSENT."""
+    used = np.zeros(numbers.max() + 1, bool)
+    used[numbers] = True
+    used[0] = False
+    numbers[:] = (np.cumsum(used, dtype=np.int32) - 1)[numbers]
+    return np.flatnonzero(used)
+
+
+def _session_numbers(sessions: list[str]) -> np.ndarray:
+    """A session's id may be the secret of a login, and only its equality matters."""
+    digests = (hashlib.blake2b(encode(key), digest_size=8).digest() for key in sessions)
+    return (np.frombuffer(b"".join(digests), "<u8") >> 1).astype(np.int64)
+
+
+def _distinct(records: np.ndarray) -> np.ndarray:
+    records = records.take(np.lexsort([records[name] for name in reversed(_KEY)]))
+    differs = np.any([records[name][1:] != records[name][:-1] for name in _KEY], axis=0)
+    firsts = np.flatnonzero(np.r_[True, differs])
+    counts = np.add.reduceat(records["count"], firsts, dtype=np.int64)
+    records = records.take(firsts)
+    records["count"] = np.minimum(counts, MAX_COUNT)
+    return records
+
+
+def _plain_columns(batch: "pd.DataFrame") -> dict[str, np.ndarray]:
+    sessions = batch["session"].array
+    numbers = np.append(_session_numbers(sessions.categories.tolist()), ABSENT)
+    plain = {name: batch[name].to_numpy() for name in ("time", "results", "count")}
+    return plain | {"session": numbers[sessions.codes]}
+
+
+TARGET = Target(searches, _MORE, _distinct, _plain_columns)

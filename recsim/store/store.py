@@ -1,0 +1,325 @@
+"""The public face of the database."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import sqlalchemy as sa
+
+from recsim.data.cells import MAX_COUNT, checked_key, checked_query, checked_rating, checked_time
+from recsim.data.collect import ratings_frame
+from recsim.data.ids import IdKind, key_of, keys_of, kind_of
+from recsim.data.query_text import normalise
+from recsim.data.reading import Reader, ReadOptions, read_items, read_ratings, read_searches
+from recsim.data.searches import ABSENT
+from recsim.data.times import NO_TIME
+from recsim.errors import InputError, RebuildRunningError
+from recsim.limits import check_count
+from recsim.runtime.workers import Workers
+from recsim.store import (
+    builds,
+    erasures,
+    exclusions,
+    export,
+    importing,
+    items,
+    keys,
+    ratings,
+    searches,
+    snapshot,
+    state,
+    urls,
+    versions,
+)
+from recsim.store.application import ApplicationRatings, RatingsSource
+from recsim.store.builds import Build
+from recsim.store.database import Database, JoinedDatabase
+from recsim.store.importing import ImportReport
+from recsim.store.ratings import HistoryRow
+from recsim.store.snapshot import Snapshot
+from recsim.store.state import LiveState
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from sqlalchemy.orm import Session
+
+
+class Store:
+    """recsim's tables in a database, given as a URL or as the application's Engine.
+
+    `ratings` names the application's own table, or selects from it, to be read in the place of
+    recsim's. A Store connects on first use, and is safe to share between threads and over a fork.
+    """
+
+    def __init__(
+        self, database: str | sa.URL | sa.Engine, ratings: RatingsSource | None = None
+    ) -> None:
+        self._owns_engine = not isinstance(database, sa.Engine)
+        engine = database if isinstance(database, sa.Engine) else urls.open_engine(database)
+        self._database = Database(engine)
+        self._application = None if ratings is None else ApplicationRatings(ratings)
+
+    def __repr__(self) -> str:
+        return f"Store({self._database.name!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close idle connections. An application's Engine is left alone."""
+        if self._owns_engine:
+            self._database.engine.dispose()
+
+    def within(self, transaction: "sa.Connection | Session") -> Self:
+        """A store whose writes commit or roll back with the application's transaction."""
+        view = self._view()
+        view._database = JoinedDatabase(transaction, self._database)
+        return view
+
+    def reading_from(self, ratings: RatingsSource) -> Self:
+        """The same database, with the application's table as its ratings."""
+        view = self._view()
+        view._application = ApplicationRatings(ratings)
+        return view
+
+    @property
+    def has_own_ratings(self) -> bool:
+        return self._application is None
+
+    @property
+    def shares_across_threads(self) -> bool:
+        return self._database.shares_across_threads
+
+    # The schema
+
+    def migrate(self) -> None:
+        """Create recsim's tables, or bring them up to date."""
+        self._database.migrate()
+
+    def schema_version(self) -> str | None:
+        """None where the database has no recsim tables."""
+        return self._database._version()
+
+    def migration_sql(self, since: str | None = None) -> str:
+        """What `migrate` would run on a new database, or on one at schema version `since`."""
+        return versions.upgrade_sql(self._database.engine.dialect.name, since)
+
+    def set_id_kinds(self, *, user: IdKind | None = None, item: IdKind | None = None) -> None:
+        """Change the type in which ids come back, from the next build on."""
+        wanted = {"user": user, "item": item}
+        self._database.write(partial(state.change_kinds, wanted=wanted))
+
+    # Ratings
+
+    def add_ratings(self, source: Any, **options: Any) -> ImportReport:
+        """Import a file, a DataFrame or rows of user, item[, rating][, time]: all or nothing."""
+        self._require_own_ratings()
+        reader = self._reader(read_ratings, source, options)
+        return importing.import_records(self._database, reader, ratings.TARGET)
+
+    def rate(self, user: Any, item: Any, rating: Any = None, time: Any = None) -> None:
+        """Store a rating, or without one a bare purchase or view. `time` defaults to now."""
+        self._require_own_ratings()
+        pair = _typed_key(user, "user"), _typed_key(item, "item")
+        value, when = checked_rating(rating), None if time is None else checked_time(time)
+        self._database.write(lambda connection: ratings.rate(connection, *pair, value, when))
+
+    def remove_rating(self, user: Any, item: Any) -> bool:
+        """Whether there was one."""
+        self._require_own_ratings()
+        pair = key_of(user), key_of(item)
+        return all(map(keys.can_be_stored, pair)) and self._database.write(
+            lambda connection: ratings.remove(connection, *pair)
+        )
+
+    def ratings(self) -> "pd.DataFrame":
+        """Columns user, item, rating (NaN for a bare event) and time (UTC)."""
+        return ratings_frame(self.snapshot(with_searches=False).ratings)
+
+    def history(self, user_key: str) -> list[HistoryRow]:
+        """A user's rows, in any order: item key, rating or None, time or NO_TIME."""
+        if not keys.can_be_stored(user_key):
+            return []
+        if self._application is None:
+            return ratings.history(self._database, user_key)
+        return self._application.history(self._database, user_key)
+
+    # Items
+
+    def add_items(self, source: Any, **options: Any) -> ImportReport:
+        """Import item[, title] and attributes. A cell replaces the stored one, unless empty."""
+        return items.add(self._database, self._reader(read_items, source, options))
+
+    def items(self) -> "pd.DataFrame":
+        """Columns item, and title and attributes as they were added."""
+        return items.frame(self._database.read(items.read))
+
+    def titles(self, item_keys: Iterable[str]) -> dict[str, str]:
+        """The titles of those items that have one."""
+        wanted = list(filter(keys.can_be_stored, keys_of(item_keys, "item_keys")))
+        return self._database.read(partial(items.titles, item_keys=wanted))
+
+    def hide_item(self, *items: Any) -> None:
+        """Keep these items out of every list, at once. Their ratings stay."""
+        self._database.change(partial(exclusions.hide, item_keys=_keys(items, "item")))
+
+    def show_item(self, *items: Any) -> None:
+        self._database.change(partial(exclusions.show, item_keys=_keys(items, "item")))
+
+    # Searches
+
+    def add_searches(self, source: Any, **options: Any) -> ImportReport:
+        """Import a log of query[, item][, user][, session][, time][, results][, count]."""
+        reader = self._reader(read_searches, source, options)
+        return importing.import_records(self._database, reader, searches.TARGET)
+
+    def log_search(
+        self,
+        query: str,
+        user: Any = None,
+        clicked: Any = (),
+        results: int | None = None,
+        session: Any = None,
+        time: Any = None,
+    ) -> None:
+        """Store one search, with the items clicked and the number of results that it found."""
+        clicks = _flat([] if clicked is None else [clicked])
+        search = partial(
+            searches.log,
+            query=checked_query(query),
+            user=None if user is None else _typed_key(user, "user"),
+            clicked=dict(_typed_key(item, "item") for item in clicks),
+            session=None if session is None else checked_key(session, None, "session"),
+            results=ABSENT if results is None else check_count("results", results, MAX_COUNT),
+            time=None if time is None else checked_time(time),
+        )
+        self._database.write(search)
+
+    def prune_searches(self, before: Any) -> int:
+        """Delete the rows dated before a time, or older than a timedelta. Returns how many."""
+        return self._database.write(partial(searches.prune, before=state.moment_of(before)))
+
+    def block_query(self, *queries: str) -> None:
+        """Never suggest these queries, in any spelling, from now on."""
+        self._database.change(partial(exclusions.block, queries=_queries(queries)))
+
+    def unblock_query(self, *queries: str) -> None:
+        self._database.change(partial(exclusions.unblock, queries=_queries(queries)))
+
+    # Erasure
+
+    def forget_user(self, *users: Any) -> None:
+        """Delete their ratings and searches. Only rows dated after this are ever let in again."""
+        latest = dict.fromkeys(_keys(users, "user"), NO_TIME)
+        if self._application is not None:
+            latest = {key: max([NO_TIME, *(row[2] for row in self.history(key))]) for key in latest}
+        self._database.change(partial(erasures.forget, subject="user", latest=latest))
+
+    def forget_item(self, *items: Any) -> None:
+        """The same for items, with their clicks, titles and attributes."""
+        latest = dict.fromkeys(_keys(items, "item"), NO_TIME)
+        self._database.change(partial(erasures.forget, subject="item", latest=latest))
+
+    # Builds
+
+    def builds(self) -> list[Build]:
+        """The kept builds, newest first."""
+        return self._database.read(builds.listed)
+
+    def rollback(self) -> Build:
+        """Make the build that the live one replaced live again."""
+        return self._database.change(builds.rollback)
+
+    def prune_builds(self, keep: int, keep_days: float) -> None:
+        """Keep that many builds, none older than that, and always the live one."""
+        self._database.write(partial(builds.prune, keep=keep, keep_days=keep_days))
+
+    def drop_builds_before(self, revision: int) -> None:
+        """Drop all but the live build of those read earlier, and clear SQLite's files of them."""
+        self._database.write(partial(builds.drop_before, revision=revision))
+        self._database.scrub()
+
+    def write_table(self, name: str, frames: Iterable["pd.DataFrame"]) -> int:
+        """Make a table of these frames, or replace one made so before. Returns its rows."""
+        return export.write_table(self._database, name, frames)
+
+    # For the nightly job and the Recommender
+
+    def snapshot(
+        self,
+        *,
+        searches_since: int | None = None,
+        with_searches: bool = True,
+        workers: Workers | None = None,
+    ) -> Snapshot:
+        local = (workers or Workers()).local
+        return snapshot.take(self._database, self._application, searches_since, with_searches, local)
+
+    @contextmanager
+    def rebuild_lock(self) -> Iterator[None]:
+        self._database.check_schema()
+        with self._database.lock("rebuild") as held:
+            if not held:
+                raise RebuildRunningError(f"Another rebuild of {self._database.name} is running.")
+            yield
+
+    def publish(
+        self, pieces: Iterable[Any], *, format: int, revision: int, info: dict[str, Any]
+    ) -> Build:
+        """Store the buffers' bytes, then make them the live build in one step."""
+        return builds.publish(self._database, pieces, format, revision, info)
+
+    def build_chunks(self, build: Build) -> Iterator[bytes]:
+        return builds.contents(self._database, build)
+
+    def revision(self) -> int:
+        """Grows with each change to `live_state`."""
+        return self._database.fetch(state.REVISION)[0][0]
+
+    def live_state(self, erased_since: int | None = None) -> LiveState:
+        """Its erasures are those after the live build's revision, or after an earlier one given."""
+        return self._database.read(partial(exclusions.live_state, erased_since=erased_since))
+
+    def identity(self) -> str:
+        """Random, and fixed for one database."""
+        return self._database.read(partial(state.get, name="identity")).word
+
+    def _view(self) -> Self:
+        view = copy.copy(self)
+        view._owns_engine = False
+        return view
+
+    def _reader(self, read: Any, source: Any, options: dict[str, Any]) -> Reader:
+        checked = ReadOptions(**options)
+        return read(source, checked, **self._database.read(state.kinds))
+
+    def _require_own_ratings(self) -> None:
+        if self._application is not None:
+            raise InputError(
+                "This store reads the application's own ratings, and never writes to them. "
+                "Change them in that table."
+            )
+
+
+def _typed_key(id_: Any, what: str) -> tuple[str, IdKind]:
+    return checked_key(id_, None, what), kind_of(id_)
+
+
+def _flat(arguments: Iterable[Any]) -> Iterator[Any]:
+    """Values given one by one, or in lists."""
+    for argument in arguments:
+        several = isinstance(argument, Iterable) and not isinstance(argument, str | bytes)
+        yield from argument if several else [argument]
+
+
+def _keys(ids: Iterable[Any], what: str) -> list[str]:
+    return sorted({checked_key(id_, None, what) for id_ in _flat(ids)})
+
+
+def _queries(texts: Iterable[Any]) -> list[str]:
+    return sorted({normalise(checked_query(text)) for text in _flat(texts)})
