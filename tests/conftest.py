@@ -65,6 +65,13 @@ def database_url(request, server_named, tmp_path_factory):
 
 
 @pytest.fixture
+def sqlite_store(tmp_path):
+    with recsim.Store(f"sqlite:///{tmp_path}/shop.db") as store:
+        store.migrate()
+        yield store
+
+
+@pytest.fixture
 def store(database_url):
     with recsim.Store(database_url) as store:
         store.migrate()

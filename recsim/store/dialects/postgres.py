@@ -1,8 +1,9 @@
 """PostgreSQL. COPY needs psycopg 3; an application's Engine may bring another driver."""
 
+import json
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sqlalchemy.dialects.postgresql import insert
 from recsim.runtime.extras import require
 from recsim.store.dialects.base import (
     CONNECT_SECONDS,
+    KEEP,
     Dialect,
     Merge,
     column_values,
@@ -34,7 +36,11 @@ _SETTINGS = {
 _CONTENTION = {"40001", "40P01", "55P03"}  # Serialisation, deadlock, lock timeout.
 _COPY_START = b"PGCOPY\n\xff\r\n\x00" + bytes(8)
 _COPY_END = b"\xff\xff"
+_LEAST_TO_COPY = 2048
+_SAMPLE = 64
+_ROWS_A_STATEMENT = 16_384
 _PAGES_A_BLOCK = 1024
+_TEXTS = "json_array_elements_text(CAST(? AS json))"  # Drivers spell out an array slowly.
 
 
 class Postgres(Dialect):
@@ -70,22 +76,34 @@ class Postgres(Dialect):
     def write_records(
         self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
     ) -> int:
-        columns = fields(table)
-        names = ", ".join(column.name for column in columns)
-        if False and connection.dialect.driver == "psycopg":
-            copying = f"COPY {table.name} (packed, {names}) FROM STDIN (FORMAT binary)"
-            with _driver(connection).cursor() as cursor, cursor.copy(copying) as copy:
-                copy.write(_COPY_START + _copy_rows(records, columns) + _COPY_END)
-            return len(records)
-        size = records.itemsize
-        arrays = ", ".join(f"CAST(%s AS {c.type.compile(connection.dialect)}[])" for c in columns)
-        return connection.exec_driver_sql(
-            f"INSERT {insert_into(table)} "
-            f"SELECT substr(CAST(%s AS bytea), CAST(n AS int) * {size} - {size - 1}, {size}), "
-            f"{names} FROM unnest({arrays}) WITH ORDINALITY AS given({names}, n) "
-            f"{on_conflict(table, merge)}",
-            (records.tobytes(), *(f"{{{','.join(literals(records, c))}}}" for c in columns)),
-        ).rowcount
+        if merge != KEEP or len(records) < _LEAST_TO_COPY or connection.dialect.driver != "psycopg":
+            return _insert(connection, table, records, merge)
+        # COPY is much faster, but fails on a key that is taken. A sample shows whether to try it.
+        sample = records[:: len(records) // _SAMPLE]
+        where = " OR ".join(_key_is(table, record) for record in sample)
+        if not connection.exec_driver_sql(f"SELECT 1 FROM {table.name} WHERE {where}").first():
+            with suppress(connection.dialect.loaded_dbapi.errors.UniqueViolation), connection.begin_nested():
+                _copy(connection, table, records)
+                return len(records)
+        return _insert(connection, table, records, merge)
+
+    def find_keys(
+        self, connection: sa.Connection, table: sa.Table, keys: Sequence[str], *, hold: bool
+    ) -> list[tuple[str, int]]:
+        if len(keys) == 1:
+            return super().find_keys(connection, table, keys, hold=hold)
+        select = f"SELECT key, id FROM {table.name} WHERE key IN (SELECT {_TEXTS})"
+        ending = self.hold_rows if hold else ""
+        return self.fetch_on(connection, f"{select} {ending}", json.dumps(keys))
+
+    def add_keys(
+        self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
+    ) -> dict[str, int]:
+        insert = (
+            f"INSERT INTO {table.name} ({', '.join(columns)}) "
+            f"SELECT {', '.join([_TEXTS] * len(columns))} ON CONFLICT DO NOTHING RETURNING key, id"
+        )
+        return dict(self.fetch_on(connection, insert, *map(json.dumps, columns.values())))
 
     def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
         options = {"binary": True} if connection.dialect.driver == "psycopg" else {}
@@ -157,6 +175,37 @@ def _autocommit(driver: Any, wanted: bool) -> Iterator[None]:
     finally:
         if not getattr(driver, "closed", False):
             driver.autocommit = before
+
+
+def _key_is(table: sa.Table, record: np.void) -> str:
+    return " AND ".join(f"{name} = {record[name]}" for name in table.primary_key.columns.keys())
+
+
+def _insert(connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge) -> int:
+    columns, size = fields(table), records.itemsize
+    names = ", ".join(column.name for column in columns)
+    arrays = ", ".join(f"CAST(%s AS {c.type.compile(connection.dialect)}[])" for c in columns)
+    statement = (
+        f"INSERT {insert_into(table)} "
+        f"SELECT substr(CAST(%s AS bytea), CAST(n AS int) * {size} - {size - 1}, {size}), {names} "
+        f"FROM unnest({arrays}) WITH ORDINALITY AS given({names}, n) {on_conflict(table, merge)}"
+    )
+    written = 0
+    for part in np.split(records, range(_ROWS_A_STATEMENT, len(records), _ROWS_A_STATEMENT)):
+        values = part.tobytes(), *(f"{{{','.join(literals(part, c))}}}" for c in columns)
+        written += connection.exec_driver_sql(statement, values).rowcount
+    return written
+
+
+def _copy(connection: sa.Connection, table: sa.Table, records: np.ndarray) -> None:
+    names = ", ".join(table.info["record"].names)
+    copying = f"COPY {table.name} (packed, {names}) FROM STDIN (FORMAT binary)"
+    with _driver(connection).cursor() as cursor, cursor.copy(copying) as copy:
+        copy.write(_COPY_START)
+        # The server works on one part while the next is made.
+        for part in np.split(records, range(_ROWS_A_STATEMENT, len(records), _ROWS_A_STATEMENT)):
+            copy.write(_copy_rows(part, fields(table)))
+        copy.write(_COPY_END)
 
 
 def _copy_rows(records: np.ndarray, columns: list[sa.Column[Any]]) -> bytes:

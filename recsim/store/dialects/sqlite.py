@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -99,6 +100,17 @@ class Sqlite(Dialect):
                     )
                     written += cursor.rowcount
         return written
+
+    def add_keys(
+        self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
+    ) -> dict[str, int]:
+        # With no other writer, the rows get consecutive numbers.
+        keys = columns["key"]
+        row = f"({','.join('?' * len(columns))})"
+        insert = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {','.join([row] * len(keys))}"
+        values = list(chain.from_iterable(zip(*columns.values(), strict=True)))
+        last = _driver(connection).execute(insert, values).lastrowid
+        return dict(zip(keys, range(last - len(keys) + 1, last + 1), strict=True))
 
     def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
         driver = _driver(connection)

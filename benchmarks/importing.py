@@ -1,0 +1,105 @@
+"""Ratings into a store and out again, beside pandas. Servers are throwaway ones, with fsync on.
+
+Name databases to run only those: python -m benchmarks.importing sqlite postgresql
+"""
+
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+import sqlalchemy as sa
+
+import recsim
+from benchmarks.datasets import films
+from benchmarks.harness import best_of, in_own_process, show
+from tests.servers import SERVERS
+
+NewDatabase = Callable[[], str]
+
+TARGETS = {"sqlite": 2, "postgresql": 5, "mariadb": None}
+ROWS = 500_000
+
+
+def main() -> None:
+    ratings = films(0.25).sample(frac=1, random_state=0, ignore_index=True)
+    for name in sys.argv[1:] or TARGETS:
+        if name == "sqlite" or SERVERS[name].is_installed():
+            with databases(name) as new_database:
+                against_to_sql(name, new_database, ratings)
+                growth(name, new_database, ratings)
+
+
+@contextmanager
+def databases(name: str) -> Iterator[NewDatabase]:
+    if name == "sqlite":
+        with tempfile.TemporaryDirectory() as folder:
+            numbers = count()
+            yield lambda: f"sqlite:///{folder}/{next(numbers)}.db"
+    else:
+        with SERVERS[name](durable=True) as server:
+            yield server.new_database
+
+
+def against_to_sql(name: str, new_database: NewDatabase, ratings: pd.DataFrame) -> None:
+    first, second = ratings[:ROWS], ratings[ROWS : 2 * ROWS]
+    long_ids = first.assign(
+        user=first.user.map("customer-{:032x}".format), item=first.item.map("sku-{:032x}".format)
+    )
+    for ids, parts in {"integer": [first, second], "long text": [long_ids]}.items():
+        url = new_database()
+        engine = plain_table(url, sa.Integer if ids == "integer" else sa.String(64))
+        with recsim.Store(url) as store:
+            store.migrate()
+            for state, part in zip(["empty", "non-empty"], parts, strict=False):
+                _, theirs = best_of(lambda p=part, e=engine: to_sql(p, e), runs=1)
+                report, ours = best_of(lambda p=part, s=store: s.add_ratings(p), runs=1)
+                assert report.added == len(part)
+                work = f"{name}: import, {ids} ids, {state}, x to_sql"
+                show(work, theirs / ours, f"{ours:.2f} s, {theirs:.2f} s", at_least=TARGETS[name])
+        engine.dispose()
+
+
+def plain_table(url: str, id_type: object) -> sa.Engine:
+    engine = sa.create_engine(url)
+    key = [sa.Column(name, id_type, primary_key=True) for name in ("user", "item")]
+    values = sa.Column("rating", sa.Double), sa.Column("time", sa.BigInteger)
+    sa.Table("plain", sa.MetaData(), *key, *values).create(engine)
+    return engine
+
+
+def to_sql(ratings: pd.DataFrame, engine: sa.Engine) -> None:
+    # On SQLite, pandas is much faster through the bare driver.
+    with engine.begin() as connection:
+        is_sqlite = engine.dialect.name == "sqlite"
+        target = connection.connection.driver_connection if is_sqlite else connection
+        ratings.to_sql("plain", target, if_exists="append", index=False, chunksize=100_000)
+
+
+def growth(name: str, new_database: NewDatabase, ratings: pd.DataFrame) -> None:
+    runs = []
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in len(ratings) // 10, len(ratings):
+            ratings[:rows].to_parquet(path := Path(folder, f"{rows}.parquet"))
+            runs.append(in_own_process(timed_import, url := new_database(), path))
+    small, large = runs
+    seconds = f"{small.result:.2f} s, {large.result:.2f} s for {len(ratings):,}"
+    show(f"{name}: 10x the rows, x the time", large.result / small.result, seconds, at_most=12)
+    megabytes = f"{small.peak_mb:.0f} MB, {large.peak_mb:.0f} MB"
+    show(f"{name}: 10x the rows, x the memory", large.peak_mb / small.peak_mb, megabytes, at_most=2)
+    with recsim.Store(url) as store:
+        snapshot, reading = best_of(store.snapshot, runs=2)
+    show(f"{name}: snapshot, million rows a second", len(snapshot.ratings) / reading / 1e6)
+
+
+def timed_import(url: str, path: Path) -> float:
+    with recsim.Store(url) as store:
+        store.migrate()
+        return best_of(lambda: store.add_ratings(path), runs=1)[1]
+
+
+if __name__ == "__main__":
+    main()
