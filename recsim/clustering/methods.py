@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -161,10 +160,11 @@ def _euclidean_kmeans(points: Any, k: int, seed: int, threads: int | None) -> np
         narrow = points.indices.astype(np.int32), points.indptr.astype(np.int32)
         points = sparse.csr_array((points.data, *narrow), shape=points.shape)
     starts = min(max(_CELLS_FOR_STARTS // (max(points.size, 1) * k), 1), 10)
+    # On small input, OpenMP's threads would spend their time waiting for each other.
+    threads = 1 if starts > 1 else threads
     # The warning is about finding fewer than k, which the result shows.
-    with threadpool_limits(threads) if threads else nullcontext():
-        with warnings.catch_warnings(action="ignore"):
-            return KMeans(k, n_init=starts, random_state=seed).fit_predict(points)
+    with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
+        return KMeans(k, n_init=starts, random_state=seed).fit_predict(points)
 
 
 def _like_nearest(scorer: Scorer, examples: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from math import nan
 from typing import Any
 
@@ -80,10 +81,11 @@ def cluster(
     elif rows.size == 1:
         labels = np.zeros(1, np.int32)
     else:
-        split = _splitter(method, scorer, rows, seed, own)
+        split = cache(_splitter(method, scorer, rows, seed, own))
         if k is None:
             tried = silhouette_by_k(scorer, split, [k for k in K_CHOICES if k < rows.size], seed)
-            k = max(tried, key=tried.__getitem__, default=1)
+            # Where no split does better than chance, there is one cluster.
+            k = max((k for k in tried if tried[k] > 0), key=tried.__getitem__, default=1)
         labels = split(k)
         if method == "coclustering":
             labels, columns = np.split(labels, [rows.size])

@@ -18,7 +18,8 @@ _ENTRIES_FOR_STARTS = 200_000  # Small inputs can afford several starts.
 _WORK_PER_ROUND = 100_000_000
 _FEWEST_CENTRES_PER_COLUMN = 16
 _SEED_SAMPLE = 10_000
-_SEED_TRIALS = 4
+_SEED_TRIALS = 3
+_SEED_POWERS = (1, 32)
 _ROWS_PER_BLOCK = 8_192
 _UNREACHED = -1
 
@@ -42,10 +43,13 @@ def _seeds(rows: csr_array, k: int, random: np.random.Generator) -> np.ndarray:
     by_column = sample.T.tocsr()
     gaps = np.ones(len(chosen), np.float32)
     for label in range(k):
-        reach = gaps.cumsum(dtype=np.float64)
         if not gaps.any():
             break
-        trials = reach.searchsorted(random.random(_SEED_TRIALS) * reach[-1], "right")
+        # Sparse rows are far even from their own kind, so half of the trials go to the farthest.
+        reaches = (np.cumsum((gaps / gaps.max()) ** power, dtype=float) for power in _SEED_POWERS)
+        trials = np.concatenate(
+            [each.searchsorted(random.random(_SEED_TRIALS) * each[-1], "right") for each in reaches]
+        )
         narrowed = np.minimum(gaps, 1 - (sample[trials] @ by_column).toarray())
         best = narrowed.sum(axis=1).argmin()
         labels[chosen[trials[best]]] = label

@@ -7,9 +7,10 @@ from typing import Any
 from recsim.config.content import ContentSettings
 from recsim.config.section import nearest_hint
 from recsim.errors import ConfigError
-from recsim.similarity.columns import SET_SEPARATOR, Column, encode_column, numbers_of
+from recsim.similarity.columns import SET_SEPARATOR, Column, encode_column, numbers_of, text_of
 
 TITLE = "title"
+MAX_TEXT_CHARACTERS = 1_000  # A long description says what the item is in its opening.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|sku|ean|upc|isbn|gtin|code|zip))$|[a-z](Id|ID)$")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:")
 _FLAGS = {False, True, "0", "1", "true", "false", "yes", "no"}
@@ -30,7 +31,10 @@ def describing_columns(
         if settings.weights.get(name) == 0:
             continue
         kind = settings.kinds.get(name) or _kind_of(name, cells[name], name in settings.weights)
-        if kind is not None:
+        if kind == "text":
+            openings = [text_of(cell)[:MAX_TEXT_CHARACTERS] for cell in cells[name]]
+            columns[name] = encode_column(name, openings, kind)
+        elif kind is not None:
             columns[name] = encode_column(name, cells[name], kind)
     weights = {TITLE: max(len(columns) - 1, 1)} | settings.weights
     return {name: (column, weights.get(name, 1)) for name, column in columns.items()}

@@ -12,9 +12,9 @@ from recsim.similarity.bags import column_sizes, row_of_entries, unit_rows, with
 from recsim.similarity.columns import Angle, Bag, Column, Scale
 from recsim.similarity.records import Weighted
 
-# Multiply-adds to spend: so many a record, and never fewer than a small catalogue needs in all.
-_WORK_PER_RECORD = 4_000
-_LEAST_WORK = 40_000_000
+# Multiply-adds to spend: so many a record, but a very large catalogue spends fewer on each.
+_WORK_PER_RECORD, _LEAST_WORK_PER_RECORD = 4_000, 1_000
+_AMPLE_WORK = 250_000_000
 _SMALLEST_GROUP = 32
 _MOST_BANDS = 16
 _RECORDS_PER_BAND = 200
@@ -63,7 +63,7 @@ def _split_common(features: csr_array, order: np.ndarray) -> csr_array:
     """
     by_feature = features[order].astype(np.float32).tocsc()
     sizes = np.diff(by_feature.indptr).astype(np.int64)
-    budget = max(_WORK_PER_RECORD * len(order), _LEAST_WORK)
+    budget = np.clip(_AMPLE_WORK, _LEAST_WORK_PER_RECORD * len(order), _WORK_PER_RECORD * len(order))
     largest = len(order)
     while largest > _SMALLEST_GROUP and sizes @ np.minimum(sizes, largest) > budget:
         largest = largest * 4 // 5

@@ -12,14 +12,14 @@ from recsim.similarity.bags import row_of_entries
 from recsim.similarity.candidates import find_candidates
 from recsim.similarity.records import Records, pack_records, score_pairs
 
-_CANDIDATES_PER_NEIGHBOUR = 1.5
+EXACT_ITEMS = 2_000  # Up to here every pair is scored.
 _SPARE_CANDIDATES = 25
 _PAIRS_PER_BLOCK = 200_000
 
 
 class _Job(NamedTuple):
     records: Records
-    candidates: Graph
+    candidates: Graph | None  # None for all pairs.
     k: int
 
 
@@ -31,8 +31,10 @@ def content_neighbours(
     described = list(describing_columns(columns, settings).values())
     if not described:
         return Graph(np.zeros(size + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
-    count = int(settings.k * _CANDIDATES_PER_NEIGHBOUR) + _SPARE_CANDIDATES
-    candidates = find_candidates(described, count, workers)
+    candidates, count = None, size
+    if size > EXACT_ITEMS:
+        count = settings.k + _SPARE_CANDIDATES
+        candidates = find_candidates(described, count, workers)
     job = _Job(pack_records(described, size), candidates, settings.k)
     step = max(_PAIRS_PER_BLOCK // count, 1)
     blocks = [(start, min(start + step, size)) for start in range(0, size, step)]
@@ -44,12 +46,11 @@ def content_neighbours(
 
 def _best_of_block(job: _Job, block: tuple[int, int]) -> tuple[np.ndarray, ...]:
     """The count, positions and scores of these rows' neighbours."""
-    first, end = block
-    indptr = job.candidates.indptr[first : end + 1]
-    others = job.candidates.indices[indptr[0] : indptr[-1]]
+    indptr, others = _candidates_of(job, *block)
+    rows = block[0] + row_of_entries(indptr)
     # An item with few attributes would otherwise be a perfect match for all that share one.
-    scores = score_pairs(job.records, first + row_of_entries(indptr), others, lack_counts=True)
-    scores = scores.astype(np.float32)
+    scores = score_pairs(job.records, rows, others, lack_counts=True).astype(np.float32)
+    scores[rows == others] = 0
 
     # Positive floats order as their bits do, so one sort of integers ranks by score, then position.
     sizes = np.diff(indptr)
@@ -62,3 +63,11 @@ def _best_of_block(job: _Job, block: tuple[int, int]) -> tuple[np.ndarray, ...]:
     kept = keys[keys < 0]
     best_scores = (-(kept >> 32)).astype(np.int32).view(np.float32)
     return (keys < 0).sum(axis=1), kept.astype(np.int32), best_scores
+
+
+def _candidates_of(job: _Job, first: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+    if job.candidates is None:
+        size = len(job.records.scales)
+        return np.arange(end - first + 1) * size, np.tile(np.arange(size), end - first)
+    indptr = job.candidates.indptr[first : end + 1]
+    return indptr, job.candidates.indices[indptr[0] : indptr[-1]]

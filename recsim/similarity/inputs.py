@@ -1,5 +1,6 @@
 """From what callers pass to collections of one shape: the toolbox's one input check."""
 
+import reprlib
 from collections.abc import Callable, Iterable, Mapping, Set
 from numbers import Number
 from typing import Any, NamedTuple
@@ -10,10 +11,10 @@ from scipy import sparse
 
 from recsim.errors import InputError, LimitError
 from recsim.similarity.bags import memberships
-from recsim.similarity.columns import COLLECTIONS
 from recsim.similarity.measure import Objects
 
 MAX_DENSE_CELLS = 500_000_000  # 4 GB of float64.
+_ROWS = (list, tuple, range, np.ndarray, pd.Series)
 
 
 class Collection(NamedTuple):
@@ -98,26 +99,27 @@ def number_rows(x: Any, y: Any, *, allow_nan: bool = False) -> tuple[Any, Any]:
     return left, right
 
 
-def member_rows(x: Any, y: Any, *, allow_nan: bool = True) -> tuple[Any, Any]:
+def member_rows(
+    x: Any, y: Any, *, allow_nan: bool = True, ragged_are_sets: bool = False
+) -> tuple[Any, Any]:
     """Like `number_rows`, but sets are welcome too: they become sparse rows of ones."""
-    if not (holds_sets(x) or holds_sets(y)):
-        return number_rows(x, y, allow_nan=allow_nan)
-    sets = [*x, *(() if y is None else y)]
+    sides = [x] if y is None else [x, y]
+    sets = [cell for side in sides for cell in side] if all(type(s) is list for s in sides) else []
     for cell in sets:
-        if not isinstance(cell, (*COLLECTIONS, Set)):
-            raise InputError(f"{cell!r} is not a set. Give sets, or rows of zeros and ones.")
+        if not isinstance(cell, (*_ROWS, Set)):
+            raise InputError(
+                f"{reprlib.repr(cell)} is neither a row of numbers nor a set. "
+                'For strings, use a measure such as "text" or "levenshtein".'
+            )
+    is_ragged = ragged_are_sets and len(set(map(len, sets))) > 1
+    if not (is_ragged or any(map(_is_set, sets))):
+        return number_rows(x, y, allow_nan=allow_nan)
     return unstacked(memberships(sets), len(x))
 
 
-def holds_sets(objects: Any) -> bool:
-    """Whether these are sets, or lists that can only be meant as sets."""
-    if not isinstance(objects, list):
-        return False
-    if not all(isinstance(cell, list | tuple | np.ndarray | pd.Series) for cell in objects):
-        return True
-    return len(set(map(len, objects))) > 1 or any(
-        isinstance(member, str) for cell in objects for member in list(cell[:1])
-    )
+def _is_set(cell: Any) -> bool:
+    """A list of names can only be meant as one."""
+    return isinstance(cell, Set) or isinstance(next(iter(cell), None), str)
 
 
 def entries(rows: Any, *, keep_zeros: bool = False) -> sparse.csr_array:

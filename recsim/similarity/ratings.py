@@ -30,7 +30,7 @@ _OBJECTS: dict[str, Objects] = {
 def _prepare(name: str, x: Any, y: Any, *, shrinkage: float = 0) -> Comparison:
     settings = NeighbourSettings(measure=name, shrinkage=shrinkage)
     measure = declared.MEASURES[name]
-    left, right = member_rows(x, y)
+    left, right = member_rows(x, y, ragged_are_sets=_OBJECTS.get(name) == "sets")
 
     def as_matrix() -> csr_array:
         # Where a measure takes means, a dense row's 0 is a value like any other.
@@ -44,7 +44,10 @@ def _prepare(name: str, x: Any, y: Any, *, shrinkage: float = 0) -> Comparison:
     if comparison is None:
         matrix = as_matrix()
         positions = unstacked(np.arange(matrix.shape[0]), left.shape[0])
-        comparison = Comparison(*positions, pair_scorer(matrix, name, shrinkage), measure.symmetric)
+        scores = pair_scorer(matrix, name, shrinkage)
+        comparison = Comparison(
+            *positions, lambda a, b: scores(a, b).clip(*measure.bounds), measure.symmetric
+        )
     return replace(comparison, search=search) if issparse(left) else comparison
 
 

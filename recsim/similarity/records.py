@@ -57,8 +57,9 @@ def score_pairs(
     *,
     rms: bool = False,
     lack_counts: bool = False,
+    incomparable: float = 0.0,
 ) -> np.ndarray:
-    """The similarity of each pair of positions; 0 where the two have no column to compare.
+    """The similarity of each pair of positions; `incomparable` where they share no column.
 
     Equal `left` positions should be adjacent. With `lack_counts`, a column that the left record
     has and the right one lacks scores 0 instead of being dropped.
@@ -66,7 +67,7 @@ def score_pairs(
     scores = np.empty(len(left))
     left, right = (np.array(side, np.int32) for side in (left, right))
     spread = np.zeros(records.member_count, np.float32)
-    _score_pairs(*records, left, right, rms, lack_counts, spread, scores)
+    _score_pairs(*records, left, right, rms, lack_counts, incomparable, spread, scores)
     return scores
 
 
@@ -108,6 +109,7 @@ def _score_pairs(
     right: np.ndarray,
     rms: bool,
     lack_counts: bool,
+    incomparable: float,
     spread: np.ndarray,
     scores: np.ndarray,
 ) -> None:
@@ -157,5 +159,5 @@ def _score_pairs(
                 apart += place_weight * (gap * gap if rms else gap)
                 counted += place_weight
 
-        mean = apart / counted if counted else 1.0
-        scores[pair] = 1 - (np.sqrt(mean) if rms else mean)
+        mean = apart / counted
+        scores[pair] = 1 - (np.sqrt(mean) if rms else mean) if counted else incomparable

@@ -16,7 +16,7 @@ from recsim.similarity.strings import spelling
 
 
 def _set_difference(x: Any, y: Any) -> Comparison:
-    return by_products(*indicators(*member_rows(x, y)), _members_apart)
+    return by_products(*indicators(*member_rows(x, y, ragged_are_sets=True)), _members_apart)
 
 
 def _members_apart(shared: np.ndarray, left_size: np.ndarray, right_size: np.ndarray) -> np.ndarray:

@@ -1,0 +1,132 @@
+"""Groups of a build's items, users or queries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import nan
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, diags_array
+
+from recsim.clustering import cluster
+from recsim.clustering.samples import OUTLIER
+from recsim.config.section import nearest_hint
+from recsim.data.graph import Graph
+from recsim.errors import InputError
+from recsim.limits import MAX_N, check_count
+from recsim.model.edition import Edition
+from recsim.model.questions import Questions
+from recsim.model.recency import DISLIKE
+from recsim.similarity.bags import row_of_entries, tfidf, unit_rows
+
+_NEIGHBOURS = 30  # Of an item: those further down add more time than they add evidence.
+
+
+class Segment(NamedTuple):
+    id: int
+    size: int
+    silhouette: float
+    typical: list[Any]  # The members nearest to its centre, nearest first.
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """Clusters numbered from 0, largest first."""
+
+    clusters: list[Segment]
+    silhouette: float
+    dunn: float
+    assignment: pd.DataFrame  # item, user or query; cluster, which is -1 for one in none
+
+    @property
+    def unplaced(self) -> int:
+        return len(self.assignment) - sum(each.size for each in self.clusters)
+
+
+def segments(
+    model: Questions,
+    of: str = "items",
+    k: int | None = None,
+    method: str = "kmeans",
+    *,
+    typical: int = 5,
+    **options: Any,
+) -> Segments:
+    """Cluster the "items", "users" or "queries" of a Model or Recommender, by cosine.
+
+    `k`, `method` and `options` are those of `recsim.clustering.cluster`. Hidden items, erased
+    users and blocked queries take no part.
+    """
+    if of not in _SUBJECTS:
+        raise InputError(f"There are no segments of {of!r}. {nearest_hint(of, _SUBJECTS)}")
+    typical = check_count("typical", typical, MAX_N)
+    column, vectors_of = _SUBJECTS[of]
+    vectors, ids = vectors_of(model._edition())
+    labels = np.full(len(ids), OUTLIER, np.int32)
+    clusters, silhouette, dunn = [], nan, nan
+    described = np.flatnonzero(np.diff(vectors.indptr))
+    if len(described):
+        vectors = unit_rows(vectors[described])
+        found = cluster(vectors, method, k, "cosine", **options)
+        labels[described], silhouette, dunn = found.labels, found.silhouette, found.dunn
+        for label, members in enumerate(_most_typical_first(vectors, found.labels, found.k)):
+            best = [ids[at] for at in described[members[:typical]]]
+            clusters.append(Segment(label, len(members), found.silhouettes.item(label), best))
+    return Segments(clusters, silhouette, dunn, pd.DataFrame({column: ids, "cluster": labels}))
+
+
+def _most_typical_first(vectors: csr_array, labels: np.ndarray, k: int) -> list[np.ndarray]:
+    order = np.argsort(labels, kind="stable")
+    _, *clusters = np.split(order, labels[order].searchsorted(np.arange(k)))
+    ranked = []
+    for members in clusters:
+        rows = vectors[members]
+        ranked.append(members[np.argsort(-(rows @ rows.sum(axis=0)), kind="stable")])
+    return ranked
+
+
+def _item_vectors(edition: Edition) -> tuple[csr_array, list[Any]]:
+    """Each item's neighbours, and itself. Content stands in where ratings give none."""
+    parts = edition.parts
+    links = _nearest_links(parts.item_graphs.scoring)
+    if parts.content is not None:
+        is_cold = np.diff(links.indptr) == 0
+        links = links + diags_array(is_cold, dtype=np.float32) @ _nearest_links(parts.content)
+    shown = np.flatnonzero(edition.shown)
+    return tfidf(links[shown]), parts.items.ids(shown.tolist())
+
+
+def _nearest_links(graph: Graph) -> csr_array:
+    sizes = np.minimum(np.diff(graph.indptr), _NEIGHBOURS)
+    indptr = np.concatenate([[0], sizes.cumsum()])
+    kept = np.arange(indptr[-1]) + (graph.indptr - indptr)[row_of_entries(indptr)]
+    # An item ties with its best neighbour, or two that name only each other would share nothing.
+    own = np.zeros(len(sizes), np.float32)
+    own[sizes > 0] = graph.scores[graph.indptr[:-1][sizes > 0]]
+    return Graph(indptr, graph.indices[kept], graph.scores[kept]).to_csr() + diags_array(own)
+
+
+def _user_vectors(edition: Edition) -> tuple[csr_array, list[Any]]:
+    """What each user likes, the rarer items counting for more."""
+    parts = edition.parts
+    histories = parts.histories
+    likes = csr_array(
+        (histories.levels != DISLIKE, histories.items, histories.indptr),
+        shape=(len(parts.users), len(parts.items)),
+    )
+    kept = np.setdiff1d(np.arange(len(parts.users)), list(edition.erased_users), True)
+    likes = likes[kept]
+    likes.eliminate_zeros()
+    return tfidf(likes), parts.users.ids(kept.tolist())
+
+
+def _query_vectors(edition: Edition) -> tuple[csr_array, list[Any]]:
+    return edition.parts.need("related").vectors(blocked=edition.exclusions.blocked)
+
+
+_SUBJECTS: dict[str, tuple[str, Callable[[Edition], tuple[csr_array, list[Any]]]]] = {
+    "items": ("item", _item_vectors),
+    "users": ("user", _user_vectors),
+    "queries": ("query", _query_vectors),
+}
