@@ -1,117 +1,138 @@
 """The application's own ratings, read where they are. Nothing here writes."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
-from recsim.data.cells import checked_rating, checked_time
-from recsim.data.collect import collect_ratings
-from recsim.data.ids import FROM_KEY, IdKind, fingerprint, fits, key_of, kind_of
+from recsim.data.cells import checked_key, checked_rating, checked_time
+from recsim.data.collect import collect_ratings, ratings_from_columns
+from recsim.data.ids import fingerprint
 from recsim.data.ratings import Ratings
-from recsim.data.reading import ReadOptions
-from recsim.data.reading.layout import named_layout
+from recsim.data.reading import ReadOptions, read_ratings
 from recsim.data.reading.subjects import RATINGS
-from recsim.data.reading.table import SAMPLE_ROWS
-from recsim.data.times import NO_TIME
+from recsim.data.reading.table import OBJECT_BATCH_ROWS
+from recsim.data.times import EPOCH, MICROSECOND, NO_TIME
 from recsim.data.vocabulary import Vocabulary
-from recsim.errors import InputError
-from recsim.store import erasures, schema
+from recsim.errors import DatabaseError, InputError
+from recsim.store import erasures
 from recsim.store.database import Database
+from recsim.store.growing import Codes, Columns
 from recsim.store.ratings import HistoryRow
+from recsim.store.selects import RatingsSource, Selects, selects_for
 
-RatingsSource = str | sa.Selectable | sa.TextClause
-
-_ROWS_AT_ONCE = 100_000
-
-
-class _Plan(NamedTuple):
-    everything: sa.Select[Any]  # user, item, rating, time
-    of_user: sa.Select[Any]  # The same, then the store's revision and the user's erasure.
-    user_kind: IdKind
+_COLUMNS = {"user": "i4", "item": "i4", "rating": "f4", "time": "i8"}
+_NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 
 
 class ApplicationRatings:
     def __init__(self, source: RatingsSource) -> None:
         if not isinstance(source, RatingsSource):
             raise InputError(
-                f"ratings= takes a table's name, SQL text or a SQLAlchemy select, "
+                "ratings= takes a table's name, SQL text or a SQLAlchemy select, "
                 f"not a {type(source).__name__}."
             )
         self._source = source
-        self._plan: _Plan | None = None
+        self._selects: Selects | None = None
         self._erased_items: tuple[int, dict[str, int]] = -1, {}  # As of a revision.
 
     def read(self, connection: sa.Connection) -> Ratings:
-        plan = self._plan = _plan_for(connection, self._source)
-        if plan is None:
+        if (selects := selects_for(connection, self._source)) is None:
             return collect_ratings(None)
-        ratings = collect_ratings(_rows(connection, plan.everything))
-        return _without_erased(connection, ratings)
+        codes, growing = {"user": Codes(), "item": Codes()}, Columns(_COLUMNS)
+        streamed = selects.everything.execution_options(yield_per=OBJECT_BATCH_ROWS)
+        with connection.execute(streamed) as rows:
+            reader = read_ratings(rows, ReadOptions(columns=list(RATINGS.roles)))
+            for batch in _explained(reader):
+                coded = {subject: own.of(batch[subject]) for subject, own in codes.items()}
+                growing.extend(coded | {name: batch[name].to_numpy() for name in ("rating", "time")})
+        columns = growing.arrays()
+        keys = {subject: own.keys() for subject, own in codes.items()}
+        for subject, own in keys.items():
+            if (erased_at := erasures.times_of(connection, subject, own)) is not None:
+                kept = erasures.outlive(columns["time"], erased_at[columns[subject]])
+                columns = {name: column[kept] for name, column in columns.items()}
+        users = _vocabulary(keys["user"], columns["user"], reader.user_kind)
+        items = _vocabulary(keys["item"], columns["item"], reader.item_kind)
+        return ratings_from_columns(users, items, *columns.values())
 
     def history(self, database: Database, user_key: str) -> list[HistoryRow]:
-        return database.read(lambda connection: self._history(connection, user_key))
-
-    def _history(self, connection: sa.Connection, user_key: str) -> list[HistoryRow]:
-        plan = self._plan = self._plan or _plan_for(connection, self._source)
-        if plan is None or not fits(user_key, plan.user_kind):
-            return []
-        user = FROM_KEY[plan.user_kind](user_key)
-        rows = connection.execute(plan.of_user, {"user": user, "mark": fingerprint(user_key)}).all()
+        rows = self._rows_of(database, user_key)
         if not rows:
             return []
         revision, erased_at = rows[0][4:]
         if revision != self._erased_items[0]:
-            self._erased_items = revision, erasures.since(connection, "item")
-        erased_items = self._erased_items[1]
-        history = [
-            (key_of(item), checked_rating(rating), checked_time(time))
-            for user, item, rating, time, _, _ in rows
-            if key_of(user) == user_key
-        ]
+            erased = database.read(lambda connection: erasures.since(connection, "item"))
+            self._erased_items = revision, erased
+        history = list(_checked(rows, user_key))
         if erased_at is not None:
             history = [row for row in history if row[2] > erased_at]
-        if erased_items:
-            history = [r for r in history if r[2] > erased_items.get(fingerprint(r[0]), NO_TIME - 1)]
+        if erased := self._erased_items[1]:
+            history = [row for row in history if row[2] > erased.get(fingerprint(row[0]), -np.inf)]
+        if len({row[0] for row in history}) == len(history):
+            return history
         history.sort(key=lambda row: (row[1] is not None, row[2]))
         return list({row[0]: row for row in history}.values())
 
-
-def _plan_for(connection: sa.Connection, source: RatingsSource) -> _Plan | None:
-    """None while there is no row to show what the columns hold."""
-    if isinstance(source, str) and not re.search(r"\s", source.strip()):
-        schema_name, _, name = source.strip().rpartition(".")
-        rows = sa.Table(name, sa.MetaData(), schema=schema_name or None, autoload_with=connection)
-    else:
-        if isinstance(source, str):
-            source = sa.text(source.strip().rstrip(";").replace(":", r"\:"))
-        if isinstance(source, sa.TextClause):
-            names = connection.execute(sa.select("*").select_from(source.columns().subquery()).limit(0)).keys()
-            source = source.columns(*map(sa.column, names))
-        rows = source.subquery() if isinstance(source, sa.SelectBase) else source
-    sample = connection.execute(sa.select(rows).limit(SAMPLE_ROWS)).all()
-    if not sample:
-        return None
-    columns = list(rows.c)
-    roles = named_layout(
-        [c.name for c in columns], lambda at: [r[at] for r in sample], RATINGS, ReadOptions(), "ratings="
-    ).roles
-    chosen = [columns[roles[role]] if role in roles else sa.null() for role in RATINGS.roles]
-    everything = sa.select(*(c.label(role) for c, role in zip(chosen, RATINGS.roles)))
-    everything = everything.where(chosen[0].is_not(None), chosen[1].is_not(None))
-    revision = sa.select(schema.state.c.number).where(schema.state.c.name == "revision")
-    erased = sa.select(schema.erasures.c.time).filter_by(subject="user", fingerprint=sa.bindparam("mark"))
-    of_user = everything.add_columns(revision.scalar_subquery(), erased.scalar_subquery())
-    of_user = of_user.where(chosen[0] == sa.bindparam("user"))
-    return _Plan(everything, of_user, kind_of(sample[0][roles["user"]]))
+    def _rows_of(self, database: Database, user_key: str) -> list[Any]:
+        selects = self._selects or database.read(lambda own: selects_for(own, self._source))
+        self._selects = selects
+        if selects is None or (query := selects.of_user(user_key)) is None:
+            return []
+        try:
+            return database.query(*query)
+        except DatabaseError:
+            self._selects = None  # The application may have changed its table.
+            raise
 
 
-def _rows(connection: sa.Connection, select: sa.Select[Any]) -> Iterator[Any]:
-    yield from connection.execute(select.execution_options(yield_per=_ROWS_AT_ONCE))
+def _explained(batches: Iterable[Any]) -> Iterator[Any]:
+    try:
+        yield from batches
+    except InputError as error:
+        reason = str(error).removesuffix(" Nothing was imported.")
+        fix = "Mend the row, or leave it out with a SELECT."
+        raise type(error)(f"The application's ratings, {reason} {fix}") from None
 
 
-def _without_erased(connection: sa.Connection, ratings: Ratings) -> Ratings:
-    return ratings
+def _vocabulary(keys: list[str], codes: np.ndarray, kind: Any) -> Vocabulary:
+    """Of the keys in use. Overwrites each code with its position."""
+    used = np.flatnonzero(np.bincount(codes, minlength=len(keys)))
+    vocabulary, positions = Vocabulary.of([keys[code] for code in used.tolist()], kind or "text")
+    position_of = np.zeros(len(keys), np.int32)
+    position_of[used] = positions
+    codes[:] = position_of[codes]
+    return vocabulary
+
+
+def _checked(rows: list[Any], user_key: str) -> Iterator[HistoryRow]:
+    """A bad row is the rebuild's to report. It must not fail a request."""
+    for user, item, rating, time, _, _ in rows:
+        try:
+            # The column's collation may take other spellings for this user.
+            if user == user_key or _key(user) == user_key:
+                plain = rating is None or (type(rating) in (int, float) and -1e9 < rating < 1e9)
+                yield _key(item), rating if plain else checked_rating(rating), _time(time)
+        except InputError:
+            continue
+
+
+def _key(id_: Any) -> str:
+    return str(id_) if type(id_) in (str, int) else checked_key(id_, None, "id")
+
+
+def _time(time: Any) -> int:
+    """`checked_time`, with short cuts for what databases usually hold."""
+    if time is None:
+        return NO_TIME
+    if type(time) is int and 10**8 <= time < 10**11:
+        return time * 10**6
+    if type(time) is str and time[4:5] == "-":
+        with suppress(ValueError):
+            time = datetime.fromisoformat(time)
+    if type(time) is datetime and 1700 < time.year < 2200:
+        return (time - (EPOCH if time.tzinfo else _NAIVE_EPOCH)) // MICROSECOND
+    return checked_time(time)

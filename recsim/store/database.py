@@ -5,11 +5,11 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import sqlalchemy as sa
 
-from recsim.errors import DatabaseError, InputError
+from recsim.errors import DatabaseError
 from recsim.store import changes, dialects, forking, schema, urls, versions
 
 log = logging.getLogger("recsim")
@@ -50,7 +50,7 @@ class Database:
 
     def check_schema(self) -> None:
         if not self._checked:
-            versions.check(self._version(), self.name)
+            versions.check(self.version(), self.name)
             self._checked = True
 
     def run(self, work: Work[Result], *, write: bool) -> Result:
@@ -98,9 +98,17 @@ class Database:
                         pooled.close()
             except self._failures as error:
                 if not self.dialect.is_contention(_cause(error)):
-                    raise self._explain(error) from _cause(error)
+                    self._fail(error)
         # The long way waits for locks, reconnects and explains a failure.
         return self.read(lambda connection: self.dialect.fetch_on(connection, sql, *parameters))
+
+    def query(self, select: sa.Select[Any], parameters: dict[str, Any]) -> list[Any]:
+        """`fetch`, for a statement of SQLAlchemy's."""
+        if self._checked:
+            with self._or_the_long_way(), self._gate, self.engine.connect() as connection:  # noqa: SIM117
+                with self.dialect.without_transaction(connection.connection.driver_connection):
+                    return list(connection.execute(select, parameters).all())
+        return self.read(lambda connection: list(connection.execute(select, parameters)))
 
     @contextmanager
     def lock(self, name: str) -> Iterator[bool]:
@@ -111,7 +119,10 @@ class Database:
 
     @contextmanager
     def turn(self, name: str) -> Iterator[None]:
-        """Wait for that lock."""
+        """Wait for that lock, around one write."""
+        if self.dialect.one_writer:
+            yield
+            return
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
             with self.lock(name) as held:
@@ -123,7 +134,7 @@ class Database:
 
     def migrate(self) -> None:
         def is_behind() -> bool:
-            version = self._version()
+            version = self.version()
             versions.refuse_newer(version, self.name)
             return version != schema.VERSION
 
@@ -142,9 +153,19 @@ class Database:
                 f"A long read of {self.name} keeps erased data in its WAL. Purge again after it."
             )
 
-    def _version(self) -> str | None:
+    def version(self) -> str | None:
         missing = self.dialect.lacks_file(self.engine)
         return None if missing else self.run(versions.stored, write=False)
+
+    @contextmanager
+    def _or_the_long_way(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            if error.statement is None and not self.dialect.is_contention(_cause(error)):
+                self._fail(error)  # Connecting twice takes too long.
+        except self._failures as error:
+            self._fail(error)
 
     def _begin(self, stack: ExitStack, *, write: bool) -> sa.Connection:
         def begin() -> sa.Connection:
@@ -171,7 +192,7 @@ class Database:
             except self._failures as error:
                 waited = time.monotonic() - started
                 if waited > PATIENCE_SECONDS or not self.dialect.is_contention(_cause(error)):
-                    raise self._explain(error) from _cause(error)
+                    self._fail(error)
             if waited > _WARN_SECONDS and not warned:
                 warned = True
                 log.warning(
@@ -181,62 +202,10 @@ class Database:
                 )
             time.sleep(random.uniform(0.001, 0.02))
 
-    def _explain(self, error: BaseException) -> DatabaseError:
+    def _fail(self, error: BaseException) -> NoReturn:
         self._checked = False  # The tables may have changed under us.
         reason = " ".join(str(_cause(error)).split())
-        return DatabaseError(f"The database {self.name} failed: {reason}")
-
-
-class JoinedDatabase(Database):
-    """Runs work inside the application's transaction, which it never commits or retries."""
-
-    def __init__(self, transaction: Any, checked: Database) -> None:
-        super().__init__(checked.engine)
-        if isinstance(transaction, sa.Connection):
-            self._connection = lambda: transaction
-        elif hasattr(transaction, "get_bind") and not hasattr(transaction, "sync_session"):
-            self._connection = transaction.connection  # A Session has a new one after each commit.
-        else:
-            raise InputError(
-                f"within() takes a SQLAlchemy Connection or Session, not a {type(transaction).__name__}."
-            )
-        self.shares_across_threads = False
-        self._own = checked
-        self._checked = checked._checked
-
-    def check_schema(self) -> None:
-        super().check_schema()
-        self._own._checked = True
-
-    def change(self, work: Work[Result]) -> Result:
-        result = self.write(work)
-        if transaction := self._connection().get_transaction():
-            changes.announce_after(transaction)
-        return result
-
-    def run(self, work: Work[Result], *, write: bool) -> Result:
-        try:
-            connection = self._connection()
-            if not connection.in_transaction():
-                connection.begin()
-            if not self.dialect.is_in_transaction(connection, write=write):
-                raise InputError(
-                    "This connection autocommits, so there is no transaction to join. "
-                    "Use the store itself."
-                )
-            # A failure then undoes recsim's part alone, and the transaction stays usable.
-            with connection.begin_nested():
-                return work(connection)
-        except self._failures as error:
-            raise self._explain(error) from _cause(error)
-
-    def read_in_parallel(
-        self, work: Callable[[list[sa.Connection]], Result], most: int
-    ) -> Result:
-        return self.read(lambda connection: work([connection]))
-
-    def fetch(self, sql: str, *parameters: Any) -> list[Any]:
-        return self.read(lambda connection: self.dialect.fetch_on(connection, sql, *parameters))
+        raise DatabaseError(f"The database {self.name} failed: {reason}") from _cause(error)
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -22,7 +22,8 @@ def forget(connection: sa.Connection, subject: str, latest: dict[str, int]) -> N
     table, dialect = schema.KEYS_OF[subject], dialects.of(connection)
     times = {key: max(time, state.now()) for key, time in latest.items()}
     for part in keys.in_parts(sorted(times)):
-        key_of = {number: key for key, number in keys.find(connection, table, part).items()}
+        found = keys.find(connection, table, part, hold=True)
+        key_of = {number: key for key, number in found.items()}
         # First, as it waits for the single writes that hold these ids.
         if not keys.delete_among(connection, table.c.id, key_of):
             continue
@@ -43,9 +44,9 @@ def delete_searches(connection: sa.Connection, *conditions: Any) -> int:
     """Also deletes the text of the queries that no other row has."""
     asked = sa.select(searches.c.query_id).distinct()
     touched = connection.scalars(asked.where(*conditions).order_by(searches.c.query_id)).all()
-    if not touched:
-        return 0
     deleted = connection.execute(searches.delete().where(*conditions)).rowcount
+    if not touched:
+        return deleted
     among = dialects.of(connection).among
     for part in keys.in_parts(touched):
         # Waits for the single writes that are about to use these queries.

@@ -58,9 +58,18 @@ def write_table(database: Database, name: str, frames: Iterable["pd.DataFrame"])
     return rows
 
 
-def is_export(table: str, index_names: Iterable[str | None]) -> bool:
+def _is_export(table: str, index_names: Iterable[str | None]) -> bool:
     """The mark is on the table itself, so another that takes its name later is safe."""
     return any(name and name.startswith(_mark(table)) for name in index_names)
+
+
+def include_object(found: Any, name: str | None, type_: str, *_: object) -> bool:
+    """For Alembic's `context.configure`: keeps autogenerate off recsim's tables and exports."""
+    if type_ != "table" or name is None:
+        return True
+    own = name in schema.metadata.tables or name == schema.VERSION_TABLE
+    exported = name.startswith(_STAGING) or _is_export(name, (i.name for i in found.indexes))
+    return not (own or exported)
 
 
 def _mark(table: str) -> str:
@@ -71,7 +80,7 @@ def _is_there(connection: sa.Connection, name: str) -> bool:
     inspector = sa.inspect(connection)
     if not inspector.has_table(name):
         return False
-    if not is_export(name, (index["name"] for index in inspector.get_indexes(name))):
+    if not _is_export(name, (index["name"] for index in inspector.get_indexes(name))):
         raise InputError(f"The table {name} is not an export of recsim's. Choose another name.")
     return True
 

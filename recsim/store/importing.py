@@ -5,22 +5,20 @@ grow with the square of the rows. So the rows are dealt into blocks of users on 
 one block, and the source's distinct ids.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.reading import BadRow, Reader
-from recsim.data.searches import ABSENT
 from recsim.data.times import NO_TIME
 from recsim.runtime.progress import advance
 from recsim.store import dialects, erasures, keys, state
 from recsim.store.database import Database
 from recsim.store.dialects.base import KEEP, Merge
+from recsim.store.growing import Codes
 from recsim.store.spool import Spool
 
 if TYPE_CHECKING:
@@ -67,38 +65,32 @@ class _Staged:
     def __init__(self, reader: Reader, target: Target, spool: Spool) -> None:
         self._reader, self._target, self._spool = reader, target, spool
         record = target.table.info["record"]
-        codes: dict[str, dict[str, int]] = {
-            subject: defaultdict(count().__next__)
-            for subject in _SUBJECTS
-            if f"{subject}_id" in record.names
-        }
+        codes = {subject: Codes() for subject in _SUBJECTS if f"{subject}_id" in record.names}
         self._places = []
         self._rows = 0
         for batch in reader:
             records = np.empty(len(batch), record)
-            for subject, code_of in codes.items():
-                column = batch[subject].array
-                own = np.fromiter(map(code_of.__getitem__, column.categories.tolist()), np.int32)
-                records[f"{subject}_id"] = np.append(own, ABSENT)[column.codes]
+            for subject, own in codes.items():
+                records[f"{subject}_id"] = own.of(batch[subject])
             for name, values in target.plain_columns(batch).items():
                 records[name] = values
             self._places.append(spool.put(records))
             self._rows += len(records)
-        self._keys = {subject: list(code_of) for subject, code_of in codes.items()}
+        self._keys = {subject: own.keys() for subject, own in codes.items()}
 
     def write(self, connection: sa.Connection) -> ImportReport:
         state.lock_bulk(connection)
         dialect, (table, merge, distinct, _) = dialects.of(connection), self._target
         added = updated = done = 0
-        with dialect.in_bulk(connection):
-            for block in self._blocks(connection):
-                records = distinct(block)
-                new = dialect.write_records(connection, table, records, KEEP)
-                added += new
-                if new < len(records):
-                    updated += dialect.write_records(connection, table, records, merge)
-                done += len(block)
-                advance(done / self._rows)
+        for block in self._blocks(connection):
+            records = distinct(block)
+            new = dialect.write_records(connection, table, records, KEEP)
+            added += new
+            if new < len(records):
+                updated += dialect.write_records(connection, table, records, merge)
+            done += len(block)
+            advance(done / self._rows)
+        dialect.note_growth(connection, table, added)
         unchanged, erased = done - added - updated, self._rows - done
         return ImportReport(added, updated, unchanged, erased, self._reader.skipped)
 

@@ -1,6 +1,7 @@
 """Between the caller's keys and the numbers that stand for them in the large tables."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -56,21 +57,26 @@ def find(
     return found
 
 
-def texts_of(connection: sa.Connection, column: sa.Column[str], numbers: np.ndarray) -> list[str]:
-    """The keys, or the queries' texts, of ascending numbers."""
-    dialect = dialects.of(connection)
-    name = connection.dialect.identifier_preparer.format_column(column)
-    select = f"SELECT {name}, id FROM {column.table.name} WHERE id BETWEEN ? AND ?"
-    texts: list[str] = []
-    for part in in_parts(numbers.tolist()):
-        rows = dialect.fetch_on(connection, select, part[0], part[-1])
-        text_of = {number: text for text, number in rows}
-        texts += map(text_of.__getitem__, part)
-    return texts
+class Texts:
+    """All of a table's keys, or of the queries' texts, by number."""
 
+    def __init__(self, connection: sa.Connection, column: sa.Column[str]) -> None:
+        self.last = connection.scalar(sa.select(sa.func.max(column.table.c.id))) or 0
+        self._texts = np.empty(self.last + 2, object)
+        self._there = np.zeros(self.last + 2, bool)
+        select = f"SELECT t.{column.name}, id FROM {column.table.name} t WHERE id BETWEEN ? AND ?"
+        for part in in_parts(range(1, self.last + 1)):
+            if rows := dialects.of(connection).fetch_on(connection, select, part[0], part[-1]):
+                numbers = np.fromiter(map(itemgetter(1), rows), np.int32)
+                self._texts[numbers] = np.fromiter(map(itemgetter(0), rows), object)
+                self._there[numbers] = True
 
-def last_number(connection: sa.Connection, table: sa.Table) -> int:
-    return connection.scalar(sa.select(sa.func.max(table.c.id))) or 0
+    def has(self, numbers: np.ndarray) -> np.ndarray:
+        """A row can outlast its key, if an erasure ran in a transaction too old to see that row."""
+        return self._there.take(numbers, mode="clip")
+
+    def of(self, numbers: np.ndarray) -> list[str]:
+        return self._texts[numbers].tolist()
 
 
 def delete_among(

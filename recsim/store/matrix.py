@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from recsim.data.ids import IdKind
 from recsim.data.ratings import Ratings
 from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import Vocabulary
 from recsim.runtime.workers import Workers
-from recsim.store import keys, schema, state
+from recsim.store import schema, state
+from recsim.store.growing import Columns
+from recsim.store.keys import Texts
 from recsim.store.scanning import scan
 
 _ENTRIES_A_BLOCK = 1 << 16  # Its arrays stay in the processor's cache.
@@ -32,31 +35,31 @@ class Unsorted(NamedTuple):
 
 def read(connections: list[sa.Connection]) -> Unsorted:
     connection = connections[0]
-    users = range(1, keys.last_number(connection, schema.users) + 1)
-    rated = np.zeros(keys.last_number(connection, schema.items) + 1, bool)
+    users, items = (Texts(connection, table.c.key) for table in (schema.users, schema.items))
+    used_users, used_items = np.zeros(users.last + 1, bool), np.zeros(items.last + 1, bool)
 
     def split(records: np.ndarray) -> dict[str, np.ndarray]:
-        user = records["user_id"].copy()
+        user, item = records["user_id"].copy(), records["item_id"].copy()
         starts = np.flatnonzero(np.r_[len(user) > 0, user[1:] != user[:-1]])
-        block = {
+        if not (users.has(user[starts]).all() and items.has(item).all()):
+            return split(records[users.has(user) & items.has(item)])
+        used_users[user[starts]] = used_items[item] = True
+        return {
             "user": user[starts],
             "length": np.diff(starts, append=len(user)),
-            "item": records["item_id"],
-            "value": records["rating"],
-            "time": records["time"],
+            "item": item,
+            "value": records["rating"].astype(np.float32),
+            "time": records["time"].copy(),
         }
-        rated[records["item_id"]] = True
-        return {name: block[name].astype(dtype) for name, dtype in _COLUMNS.items()}
 
-    # A bytearray grows in place, where joining blocks would hold everything twice.
-    buffers = {name: bytearray() for name in _COLUMNS}
-    for block in scan(connections, schema.ratings, users, split):
-        for name, buffer in buffers.items():
-            buffer += block[name].data
-    columns = {name: np.frombuffer(buffers[name], dtype) for name, dtype in _COLUMNS.items()}
-    rating = np.zeros(users.stop, bool)
-    rating[columns["user"]] = True
-    return Unsorted(_ids(connection, "user", rating), _ids(connection, "item", rated), columns)
+    columns = Columns(_COLUMNS)
+    for block in scan(connections, schema.ratings, range(1, users.last + 1), split):
+        columns.extend(block)
+    return Unsorted(
+        _ids(users, used_users, state.kind(connection, "user")),
+        _ids(items, used_items, state.kind(connection, "item")),
+        columns.arrays(),
+    )
 
 
 def arrange(unsorted: Unsorted, workers: Workers) -> Ratings:
@@ -134,10 +137,9 @@ def _order_in_rows(positions: np.ndarray, lengths: np.ndarray, n_items: int) -> 
     return cells
 
 
-def _ids(connection: sa.Connection, subject: str, used: np.ndarray) -> Ids:
+def _ids(keys: Texts, used: np.ndarray, kind: IdKind | None) -> Ids:
     numbers = np.flatnonzero(used)
-    own_keys = keys.texts_of(connection, schema.KEYS_OF[subject].c.key, numbers)
-    vocabulary, positions = Vocabulary.of(own_keys, state.kind(connection, subject) or "text")
+    vocabulary, positions = Vocabulary.of(keys.of(numbers), kind or "text")
     by_number = np.zeros(len(used), np.int32)
     by_number[numbers] = positions
     return Ids(vocabulary, by_number)

@@ -12,6 +12,7 @@ from recsim.data.searches import ABSENT, SearchLog
 from recsim.data.times import NO_TIME
 from recsim.store import dialects, erasures, keys, schema, state
 from recsim.store.dialects.base import KEEP, Merge
+from recsim.store.growing import Columns
 from recsim.store.importing import Target, anonymise
 from recsim.store.scanning import scan
 from recsim.store.schema import queries, searches
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Two logs that hold the same row tell of the same searches, so their counts don't add up.
 _MORE = Merge("{new[count]} >= {old[count]}")
+_FIELDS = {name: schema.SEARCH[name] for name in schema.SEARCH.names or ()}
 _KEY = searches.primary_key.columns.keys()
 
 
@@ -68,20 +70,27 @@ def prune(connection: sa.Connection, before: int) -> int:
 def read(connections: list[sa.Connection], since: int | None) -> SearchLog | None:
     """Rows without a time are in every window."""
     connection = connections[0]
-    if not (last_query := keys.last_number(connection, queries)):
+    texts = keys.Texts(connection, queries.c.text)
+    if not texts.last:
         return None
-    users = range(-last_query, keys.last_number(connection, schema.users) + 1)
+    users, items = (keys.Texts(connection, table.c.key) for table in (schema.users, schema.items))
+
+    def split(records: np.ndarray) -> dict[str, np.ndarray]:
+        user, item = records["user_id"], records["item_id"]
+        whole = (users.has(user) | (user < 0)) & (items.has(item) | (item == 0))
+        whole &= texts.has(records["query_id"])
+        return {name: records[name][whole] for name in _FIELDS}
+
     window = None if since is None else f"(time >= {int(since)} OR time = {NO_TIME})"
-    buffers = {name: bytearray() for name in schema.SEARCH.names or ()}
-    for block in scan(connections, searches, users, _columns, window):
-        for name, buffer in buffers.items():
-            buffer += block[name].data
-    columns = {name: np.frombuffer(buffers[name], schema.SEARCH[name]) for name in buffers}
+    growing = Columns(_FIELDS)
+    for block in scan(connections, searches, range(-texts.last, users.last + 1), split, window):
+        growing.extend(block)
+    columns = growing.arrays()
     if not len(columns["count"]):
         return None
     return SearchLog(
-        spellings=keys.texts_of(connection, queries.c.text, _renumber(columns["query_id"])),
-        item_keys=keys.texts_of(connection, schema.items.c.key, _renumber(columns["item_id"])),
+        spellings=texts.of(_renumber(columns["query_id"])),
+        item_keys=items.of(_renumber(columns["item_id"])),
         item_kind=state.kind(connection, "item") or "text",
         query=columns["query_id"],
         item=columns["item_id"],
@@ -91,10 +100,6 @@ def read(connections: list[sa.Connection], since: int | None) -> SearchLog | Non
         results=columns["results"],
         count=columns["count"],
     )
-
-
-def _columns(records: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: records[name].copy() for name in schema.SEARCH.names or ()}
 
 
 def _renumber(numbers: np.ndarray) -> np.ndarray:

@@ -33,11 +33,13 @@ from recsim.store import (
     urls,
     versions,
 )
-from recsim.store.application import ApplicationRatings, RatingsSource
+from recsim.store.application import ApplicationRatings
 from recsim.store.builds import Build
-from recsim.store.database import Database, JoinedDatabase
+from recsim.store.database import Database
+from recsim.store.joined import JoinedDatabase
 from recsim.store.importing import ImportReport
 from recsim.store.ratings import HistoryRow
+from recsim.store.selects import RatingsSource
 from recsim.store.snapshot import Snapshot
 from recsim.store.state import LiveState
 
@@ -103,7 +105,7 @@ class Store:
 
     def schema_version(self) -> str | None:
         """None where the database has no recsim tables."""
-        return self._database._version()
+        return self._database.version()
 
     def migration_sql(self, since: str | None = None) -> str:
         """What `migrate` would run on a new database, or on one at schema version `since`."""

@@ -25,6 +25,7 @@ KEEP = Merge(None)
 
 
 class Dialect(ABC):
+    one_writer = False  # Whether a write transaction locks out every other.
     hold_rows = ""  # Ends a SELECT whose rows must not be deleted before the commit.
 
     @abstractmethod
@@ -97,9 +98,8 @@ class Dialect(ABC):
         connection.execute(self.insert_missing(table), rows)
         return dict(self.find_keys(connection, table, columns["key"], hold=True))
 
-    def in_bulk(self, connection: sa.Connection) -> AbstractContextManager[None]:
-        """Around the writes of an import."""
-        return nullcontext()
+    def note_growth(self, connection: sa.Connection, table: sa.Table, rows: int) -> None:  # noqa: B027
+        """Tell the planner of an import, where it wouldn't notice in time."""
 
     def fetch_on(self, connection: sa.Connection, sql: str, *parameters: Any) -> list[Any]:
         return self.fetch(connection.connection.driver_connection, sql, parameters)

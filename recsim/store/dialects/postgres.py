@@ -37,6 +37,7 @@ _CONTENTION = {"40001", "40P01", "55P03"}  # Serialisation, deadlock, lock timeo
 _COPY_START = b"PGCOPY\n\xff\r\n\x00" + bytes(8)
 _COPY_END = b"\xff\xff"
 _LEAST_TO_COPY = 2048
+_LEAST_TO_ANALYSE = 200_000
 _SAMPLE = 64
 _ROWS_A_STATEMENT = 16_384
 _PAGES_A_BLOCK = 1024
@@ -111,6 +112,10 @@ class Postgres(Dialect):
             cursor.execute(f"SELECT string_agg(packed, '') FROM {table.name} WHERE {where}")
             return cursor.fetchone()[0] or b""
 
+    def note_growth(self, connection: sa.Connection, table: sa.Table, rows: int) -> None:
+        if rows >= _LEAST_TO_ANALYSE:
+            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table.name} (user_id)")
+
     def page_ranges(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
         if (connection.dialect.server_version_info or ()) < (14,):  # It can't seek to a page.
             return None
@@ -178,7 +183,7 @@ def _autocommit(driver: Any, wanted: bool) -> Iterator[None]:
 
 
 def _key_is(table: sa.Table, record: np.void) -> str:
-    return " AND ".join(f"{name} = {record[name]}" for name in table.primary_key.columns.keys())
+    return " AND ".join(f"{name} = {record[name]}" for name in table.primary_key.columns.keys())  # noqa: SIM118
 
 
 def _insert(connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge) -> int:

@@ -19,7 +19,7 @@ from recsim.errors import DatabaseError
 from recsim.store.dialects.base import Dialect, Merge, fields, insert_into, on_conflict
 
 # Running a statement costs more than a row does, so each one carries many.
-_ROWS_A_STATEMENT = 128
+_ROWS_A_STATEMENT = 120
 
 
 def is_in_memory(url: sa.URL) -> bool:
@@ -28,6 +28,8 @@ def is_in_memory(url: sa.URL) -> bool:
 
 
 class Sqlite(Dialect):
+    one_writer = True
+
     def __init__(self) -> None:
         self._memory_locks: WeakKeyDictionary[sa.Engine, dict[str, threading.Lock]] = WeakKeyDictionary()
 
@@ -199,13 +201,12 @@ def _begin(connection: sa.Connection, *, write: bool) -> None:
 
 @lru_cache
 def _insert(table: sa.Table, rows: int, merge: Merge) -> str:
-    """Parameter 1 is all the records' bytes. Then comes each column in turn. NaN binds as NULL."""
-    size = table.info["record"].itemsize
+    """The parameters come a column at a time, `packed` first. NaN binds as NULL."""
 
     def values(row: int) -> str:
-        cells = [f"substr(?1, {row * size + 1}, {size})"]
-        for number, column in enumerate(fields(table)):
-            mark = f"?{2 + number * rows + row}"
+        cells = []
+        for at, column in enumerate([table.c.packed, *fields(table)]):
+            mark = f"?{1 + at * rows + row}"
             nullable_time = column.name == "time" and column.nullable
             cells.append(f"nullif({mark}, {NO_TIME})" if nullable_time else mark)
         return f"({', '.join(cells)})"
@@ -216,8 +217,10 @@ def _insert(table: sa.Table, rows: int, merge: Merge) -> str:
 
 
 def _parameters(groups: np.ndarray, names: Sequence[str]) -> Iterator[list[Any]]:
-    for records in groups:
-        parameters = [records.tobytes()]
-        for name in names:
-            parameters += records[name].tolist()
+    columns = [groups[name] for name in names]
+    for packed, *values in zip(groups.view(f"V{groups.itemsize}"), *columns, strict=True):
+        # The driver binds a bytearray at once, and looks for an adapter for bytes.
+        parameters = list(map(bytearray, packed.tolist()))
+        for own in values:
+            parameters += own.tolist()
         yield parameters
