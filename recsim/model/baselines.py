@@ -14,16 +14,17 @@ from recsim.data.ratings import Ratings
 from recsim.runtime.compiled import kernel, step
 from recsim.runtime.workers import Workers
 
-# Ridge penalties, in ratings' worth. All sit on broad optima for films and books.
-_ITEM_PENALTY = 4.0
-_GENEROSITY_PENALTY = 2.5
+# Ridge penalties, in ratings' worth, from broad optima for films and books. Those of the bias and
+# of generosity come from the data: see `_penalty`.
 _AGREEMENT_PENALTY = 20.0
 _MAINSTREAM_PENALTY = 60.0
 _ROUNDS = 3
+# The share of the variance that is usually left within an item or a user, and its weight in ratings.
+_USUAL_WITHIN, _USUAL_WEIGHT = 0.8, 10
 # Blocks don't depend on the threads, so neither does the rounding of their sums.
 _RATINGS_A_BLOCK = 1 << 20
 
-Scale = tuple[float, float, float, float]  # low, high, mean, spread
+Constants = tuple[float, float, float, float, float]  # The first five fields of Baselines.
 
 
 class Baselines(NamedTuple):
@@ -33,6 +34,7 @@ class Baselines(NamedTuple):
     high: float
     mean: float
     spread: float
+    generosity_penalty: float
     traits: np.ndarray  # float32 (bias, fame) an item. The last row, -1, is for unknown items.
 
     def for_user(
@@ -40,7 +42,7 @@ class Baselines(NamedTuple):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The targets' baselines, and the history's residuals: NaN for a bare event."""
         estimates, residuals = np.empty(len(targets)), np.empty(len(items), np.float32)
-        _estimate(self[:4], self.traits, items, values, targets, estimates, residuals)
+        _estimate(self[:5], self.traits, items, values, targets, estimates, residuals)
         return estimates, residuals
 
     def on_scale(self, standard: np.ndarray) -> np.ndarray:
@@ -52,51 +54,71 @@ def fit_baselines(
 ) -> tuple[Baselines, np.ndarray]:
     """The baselines and each rating's residual. A stray value counts as the end of the scale."""
     counts, sums = np.zeros((2, len(rated.items) + 1))
-    variance = _tally(rated.indices, rated.values, low, high, counts, sums)
+    lengths, user_sums = np.diff(rated.indptr), np.zeros(len(rated.users))
+    variance = _tally(rated.indptr, rated.indices, rated.values, low, high, counts, sums, user_sums)
     mean, spread = float(sums.sum()) / len(rated), variance**0.5 or 1.0
+    unexplained = (sums - counts * mean) / spread
+    bias_penalty = _penalty(counts, unexplained)
+    generosity_penalty = _penalty(lengths, (user_sums - lengths * mean) / spread)
+
     traits = np.zeros((len(counts), 2), np.float32)
     traits[:, 1] = np.log1p(counts) - np.average(np.log1p(counts), weights=counts)
-    baselines = Baselines(low, high, mean, spread, traits)
+    baselines = Baselines(low, high, mean, spread, generosity_penalty, traits)
     residuals = np.empty(len(rated), np.float32)
 
     def fit_block(_: None, users: np.ndarray) -> np.ndarray:
         left_over = np.zeros(len(counts))
         rows = rated.indptr[users[0] : users[-1] + 2], rated.indices, rated.values
-        _fit_users(baselines[:4], traits, *rows, residuals, left_over)
+        _fit_users(baselines[:5], traits, *rows, residuals, left_over)
         return left_over
 
     parts = min(len(rated.users), 1 + len(rated) // _RATINGS_A_BLOCK)
     blocks = np.array_split(np.arange(len(rated.users)), parts)
-    unexplained = (sums - counts * mean) / spread
     for _ in range(_ROUNDS):
-        traits[:, 0] = (unexplained + counts * traits[:, 0]) / (counts + _ITEM_PENALTY)
+        traits[:, 0] = (unexplained + counts * traits[:, 0]) / (counts + bias_penalty)
         unexplained = sum(workers.local.map(fit_block, None, blocks, progress=None))
     return baselines, residuals
 
 
+def _penalty(counts: np.ndarray, sums: np.ndarray) -> float:
+    """The variance within groups over that between them, from their sums of standard ratings.
+
+    Where items, or users, hardly differ, their means are mostly noise, and shrink further.
+    """
+    squares = counts.sum() - np.sum(sums**2 / counts.clip(1))
+    freedom = counts.sum() - np.count_nonzero(counts)
+    within = (squares + _USUAL_WITHIN * _USUAL_WEIGHT) / (freedom + _USUAL_WEIGHT)
+    within = float(np.clip(within, 0.1, 0.95))
+    return within / (1 - within)
+
+
 @kernel
 def _tally(
+    indptr: np.ndarray,
     items: np.ndarray,
     values: np.ndarray,
     low: float,
     high: float,
     counts: np.ndarray,
     sums: np.ndarray,
+    user_sums: np.ndarray,
 ) -> float:
-    """Count and add up each item's ratings. Returns the variance of all of them."""
+    """Count and add up the ratings, clipped to the scale. Returns their variance."""
     # np.bincount would copy both of its inputs at twice their width.
     total = squares = 0.0
-    for at in range(len(items)):
-        value = min(max(values[at], low), high)
-        counts[items[at]] += 1
-        sums[items[at]] += value
-        total, squares = total + (value - low), squares + (value - low) * (value - low)
+    for user in range(len(user_sums)):
+        for at in range(indptr[user], indptr[user + 1]):
+            value = min(max(values[at], low), high)
+            counts[items[at]] += 1
+            sums[items[at]] += value
+            user_sums[user] += value
+            total, squares = total + (value - low), squares + (value - low) * (value - low)
     return max(squares / len(items) - (total / len(items)) ** 2, 0.0)
 
 
 @kernel
 def _fit_users(
-    scale: Scale,
+    constants: Constants,
     traits: np.ndarray,
     indptr: np.ndarray,
     items: np.ndarray,
@@ -107,14 +129,14 @@ def _fit_users(
     """Fill in these users' residuals, and add them up by item."""
     for user in range(len(indptr) - 1):
         start, end = indptr[user], indptr[user + 1]
-        _fit_user(scale, traits, items[start:end], values[start:end], residuals[start:end])
+        _fit_user(constants, traits, items[start:end], values[start:end], residuals[start:end])
         for at in range(start, end):
             left_over[items[at]] += residuals[at]
 
 
 @kernel
 def _estimate(
-    scale: Scale,
+    constants: Constants,
     traits: np.ndarray,
     items: np.ndarray,
     values: np.ndarray,
@@ -122,18 +144,22 @@ def _estimate(
     estimates: np.ndarray,
     residuals: np.ndarray,
 ) -> None:
-    habits = _fit_user(scale, traits, items, values, residuals)
+    habits = _fit_user(constants, traits, items, values, residuals)
     for at in range(len(targets)):
         estimates[at] = _baseline(habits, traits, targets[at])
 
 
 @step
 def _fit_user(
-    scale: Scale, traits: np.ndarray, items: np.ndarray, values: np.ndarray, residuals: np.ndarray
+    constants: Constants,
+    traits: np.ndarray,
+    items: np.ndarray,
+    values: np.ndarray,
+    residuals: np.ndarray,
 ) -> tuple[float, float, float]:
     """Ridge regression of y = rating - bias on 1, b = bias and f = fame."""
-    low, high, mean, spread = scale
-    n, per_spread = _GENEROSITY_PENALTY, 1 / spread
+    low, high, mean, spread, generosity_penalty = constants
+    n, per_spread = generosity_penalty, 1 / spread
     b = f = y = bb = bf = ff = by = fy = 0.0
     for at in range(len(items)):
         if np.isnan(values[at]):

@@ -22,6 +22,12 @@ def model(ratings):
     return recsim.fit(ratings)
 
 
+def penalty_of(rows):
+    squares = np.nansum((rows - np.nanmean(rows, 1, keepdims=True)) ** 2)
+    within = min((squares + 8) / (np.isfinite(rows).sum() - len(rows) + 10), 0.95)
+    return within / (1 - within)
+
+
 def by_the_formulas(table, side, k):
     """Every user's estimate for every item, from a dense table of stars with NaN for gaps."""
     rated = ~np.isnan(table)
@@ -31,10 +37,14 @@ def by_the_formulas(table, side, k):
     fame = np.log1p(counts) - np.average(np.log1p(counts), weights=counts)
     personal = np.zeros(table.shape)
     for _ in range(3):
-        bias = ((standard - personal) * rated).sum(0) / (counts + 4)
+        bias = ((standard - personal) * rated).sum(0) / (
+            counts + penalty_of((table - mean).T / spread)
+        )
         traits = np.column_stack([np.ones(len(bias)), bias, fame])
         for user, own in enumerate(rated):
-            normal = traits[own].T @ traits[own] + np.diag([2.5, 20, 60])
+            normal = traits[own].T @ traits[own] + np.diag(
+                [penalty_of((table - mean) / spread), 20, 60]
+            )
             habits = np.linalg.solve(normal, traits[own].T @ (standard[user] - bias)[own])
             personal[user] = traits @ habits
     residuals = (standard - bias - personal) * rated
@@ -104,6 +114,13 @@ def test_stray_value_counts_as_the_end_of_the_scale(ratings):
 def test_estimates_move_with_the_scale(ratings, model):
     percent = recsim.fit(ratings.assign(rating=ratings.rating * 20))
     assert percent.predict("u002", "i004") == pytest.approx(20 * model.predict("u002", "i004"))
+
+
+def test_pure_noise_is_not_taken_for_habits():
+    noise = tastes(users=600, each=5).drop(columns="time")
+    noise["rating"] = np.random.default_rng(0).integers(2, 6, len(noise))
+    errors = recsim.evaluate(noise).metrics
+    assert errors["rmse"] < 1.03 * noise.rating.std()
 
 
 def test_constant_ratings_predict_that_constant(ratings):
