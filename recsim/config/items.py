@@ -1,6 +1,8 @@
 """Settings of the item-based ranking."""
 
-from pydantic import Field
+from typing import Any
+
+from pydantic import Field, model_serializer
 
 from recsim.config.neighbourhood import NeighbourSettings
 
@@ -18,6 +20,12 @@ class ItemSettings(NeighbourSettings):
     backwards: float = Field(default=0.5, ge=0, le=2)
     prior: float = Field(default=0.0, ge=0, le=1e6)
     trend: float = Field(default=0.0, ge=0, le=2)
+
+    @model_serializer(mode="wrap")
+    def _leave_out_unset(self, serialise: Any) -> dict[str, Any]:
+        """Read back, a written default would count as a choice and override `AUTO`."""
+        chosen = self.model_fields_set | (type(self).model_fields.keys() - AUTO["timeline"].keys())
+        return {key: value for key, value in serialise(self).items() if key in chosen}
 
     def resolved(self, *, timed: bool) -> "ItemSettings":
         """With the measure that runs in place of "auto" or "timeline", and all its values."""
