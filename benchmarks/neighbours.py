@@ -4,17 +4,10 @@
 process of its own, which loads its libraries and warms up on a sample before the clock starts.
 """
 
-import sys
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix, diags_array, load_npz, save_npz
-
-from benchmarks import datasets
-from benchmarks.harness import THREADS, best_of, in_own_process, show
+from scipy.sparse import csr_array, csr_matrix, diags_array
 
 K = 100
 WARM_UP_SHARE = 20

@@ -4,8 +4,8 @@ import numpy as np
 
 from recsim.data.graph import Graph
 from recsim.errors import LimitError
-from recsim.neighbourhood.selection import key_of, position_of, score_of
-from recsim.runtime.compiled import kernel
+from recsim.neighbourhood.lanes import bare_kernel
+from recsim.neighbourhood.selection import position_of, score_of
 
 MAX_NEIGHBOURS = 2_000_000_000
 _BYTES_A_NEIGHBOUR = 8
@@ -31,16 +31,6 @@ class GraphBuilder:
         """Set the neighbours of `rows` (uint32) from a line of ascending keys each, 0 for none."""
         _put(self._graph, self._sizes, rows, keys)
 
-    def offer(self, rows: np.ndarray, keys: np.ndarray) -> None:
-        """Give each key to its row, which has been put, if it is among that row's best."""
-        _offer(self._graph, self._sizes, rows, keys)
-
-    def floors(self, rows: np.ndarray) -> np.ndarray:
-        """For each row, the key that an offer must beat."""
-        floors = np.zeros(len(rows), np.uint64)
-        _find_floors(self._graph, self._sizes, rows, floors)
-        return floors
-
     def finish(self) -> Graph:
         _close_gaps(self._graph, self._sizes)
         indptr, indices, scores = self._graph
@@ -49,49 +39,20 @@ class GraphBuilder:
         return self._graph
 
 
-@kernel
+@bare_kernel
 def _put(graph: Graph, sizes: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> None:
     for line in range(len(rows)):
-        place = start = np.uint64(graph.indptr[rows[line]])
-        for at in range(keys.shape[1] - 1, -1, -1):
-            key = keys[line, at]
-            if key == 0:
-                break
-            graph.indices[place] = position_of(key)
-            graph.scores[place] = score_of(key)
-            place += np.uint64(1)
-        sizes[rows[line]] = place - start
+        start, end = graph.indptr[rows[line]], graph.indptr[rows[line] + 1]
+        size = 0
+        for at in range(min(end - start, keys.shape[1])):
+            key = keys[line, np.uint64(keys.shape[1] - 1 - at)]
+            graph.indices[np.uint64(start + at)] = position_of(key)
+            graph.scores[np.uint64(start + at)] = score_of(key)
+            size += key != 0
+        sizes[rows[line]] = size
 
 
-@kernel
-def _offer(graph: Graph, sizes: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> None:
-    for at in range(len(rows)):
-        row, key = rows[at], keys[at]
-        start, end = graph.indptr[row], graph.indptr[row + 1]
-        place = start + sizes[row]
-        if place < end:
-            sizes[row] += 1
-        elif key > key_of(graph.scores[end - 1], graph.indices[end - 1]):
-            place -= 1
-        else:
-            continue
-        while place > start and key > key_of(graph.scores[place - 1], graph.indices[place - 1]):
-            graph.indices[place] = graph.indices[place - 1]
-            graph.scores[place] = graph.scores[place - 1]
-            place -= 1
-        graph.indices[place] = position_of(key)
-        graph.scores[place] = score_of(key)
-
-
-@kernel
-def _find_floors(graph: Graph, sizes: np.ndarray, rows: np.ndarray, floors: np.ndarray) -> None:
-    for at in range(len(rows)):
-        start, end = graph.indptr[rows[at]], graph.indptr[rows[at] + 1]
-        if 0 < sizes[rows[at]] == end - start:
-            floors[at] = key_of(graph.scores[end - 1], graph.indices[end - 1])
-
-
-@kernel
+@bare_kernel
 def _close_gaps(graph: Graph, sizes: np.ndarray) -> None:
     place = 0
     for row in range(len(sizes)):

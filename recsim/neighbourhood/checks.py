@@ -29,7 +29,11 @@ def checked_matrix(matrix: Any) -> csr_array | csc_array:
         matrix = csr_array(_as_floats(matrix))
     # A new object: asking whether a matrix is canonical stores the answer on it.
     kind = csr_array if matrix.format == "csr" else csc_array
-    given = kind((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+    try:
+        given = kind((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+        given.check_format()  # The kernels would write wherever a wrong index points.
+    except ValueError as error:
+        raise InputError(f"The matrix is damaged: {error}.") from error
     if not given.has_canonical_format:
         given = _as_floats(given).copy()
         given.sum_duplicates()
@@ -59,7 +63,7 @@ def entries_read(matrix: csr_array | csc_array, measure: Measure) -> csr_array |
 
 
 def without_empty_columns(matrix: csr_array | csc_array) -> csr_array | csc_array:
-    """Hashed features make a matrix far wider than its entries, and the kernels keep a column's state."""
+    """Hashed features make a matrix far wider than its entries, and each column costs memory."""
     if matrix.format == "csc" or matrix.shape[1] <= 2 * matrix.nnz + 1_000_000:
         return matrix
     used, indices = np.unique(matrix.indices, return_inverse=True)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim.runtime.compiled import kernel, step
+from recsim.neighbourhood.lanes import bare_kernel
+from recsim.runtime.compiled import step
 
 # With s for the sum of products, and t and u for the two rows' terms:
 PRODUCT = 0  # s t u
@@ -19,6 +20,7 @@ POWERS = ((1, 1), (0, 0), (1, 0), (2, 0), (0, 1), (0, 2))  # Of x and y, in each
 
 # Rounding leaves less than this of sums that cancel.
 NOISE = 1e-12
+_TINY = 1e-300  # Stands in for the divisor of two empty rows.
 
 
 class Formula(NamedTuple):
@@ -41,14 +43,14 @@ def log_tables(n_columns: int, longest: int) -> np.ndarray:
     )
 
 
-@kernel
+@bare_kernel
 def score(
     formula: Formula, sums: np.ndarray, first: int, term: float, terms: np.ndarray, out: np.ndarray
 ) -> None:
     """Score one row against `len(terms)` others, whose sums start at `sums[:, first]`.
 
     Each formula has a loop of its own, which LLVM can vectorise. Swapping the two rows' terms
-    changes no bit of the result, so either row may work out a pair. An undefined score may be NaN.
+    changes no bit of the result, so either row may work out a pair. An undefined score is 0.
     """
     products = sums[XY, first:]
     if formula.kind == PRODUCT:
@@ -58,10 +60,10 @@ def score(
             out[at] = value if abs(value) > least else 0.0
     elif formula.kind == UNION:
         for at in range(len(terms)):
-            out[at] = products[at] / (term + terms[at] - products[at])
+            out[at] = products[at] / max(term + terms[at] - products[at], _TINY)
     elif formula.kind == SHARE:
         for at in range(len(terms)):
-            out[at] = 2.0 * products[at] / (term + terms[at])
+            out[at] = 2.0 * products[at] / max(term + terms[at], _TINY)
     elif formula.kind == LIKELIHOOD:
         log_columns = np.log(formula.n_columns)
         for at in range(len(terms)):

@@ -9,17 +9,14 @@ import numpy as np
 
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.neighbourhood.measures import Sizes, measure_named
-from recsim.neighbourhood.rows import BYTE_SCALE
-from recsim.neighbourhood.scan import Index, Offers, Scratch, select
-from recsim.neighbourhood.search import index_of, longest_first
-from recsim.neighbourhood.sums import add_sparse
+from recsim.neighbourhood.rows import BYTE_SCALE, Rows, taken
+from recsim.neighbourhood.scan import Index, Scratch, scan_rows
+from recsim.neighbourhood.search import longest_first
+from recsim.neighbourhood.selection import Shortlists
 from recsim.neighbourhood.weighing import entries_for, weigh
-from recsim.runtime.compiled import kernel
 from recsim.runtime.workers import Workers
 
-_NO_OFFERS = Offers(
-    np.empty(0, np.uint64), np.empty(0, np.float32), np.empty(0, np.uint32), np.empty(0, np.uint64)
-)
+_ONLY_ROW = np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +34,7 @@ class UserIndex:
         workers = Workers()
         weighed = weigh(matrix, settings, workers)
         order = longest_first(weighed.rows)
-        index = index_of(weighed, order, None, workers)
+        index = Index.of(weighed, taken(weighed.rows, order, workers), order, workers)
         return cls(
             settings, index, np.argsort(order).astype(np.int32), weighed.means, weighed.mean_length
         )
@@ -59,23 +56,16 @@ class UserIndex:
             values -= values.mean()
         squares = self.index.weights[items] @ (values * values)
         sizes = Sizes(np.array([float(len(items))]), np.array([squares]), self.mean_length)
-        term = measure.terms(sizes, self.settings)[0][0]
-        k = self.settings.k
+        terms, _ = measure.terms(sizes, self.settings)
+        k = min(self.settings.k, max(len(self.ranks), 1))
         if not hasattr(self._threads, "scratch"):
             self._threads.scratch = Scratch.for_index(self.index, k)
-        best = np.zeros(k, np.uint64)
-        rank = int(self.ranks[skip]) if skip >= 0 else -1
-        _scan(
-            self.index,
-            items.astype(np.uint32),
-            values,
-            rank,
-            term,
-            self._threads.scratch,
-            best,
-            _NO_OFFERS,
-        )
-        best = np.sort(best[best > 0])[::-1]
+        row = Rows(np.array([0, len(items)], np.uint64), items.astype(np.uint32), values)
+        own_rank = np.array([self.ranks[skip] if skip >= 0 else -1], np.int64)
+        lists = Shortlists.empty(1, k)
+        scan_rows(self.index, row, _ONLY_ROW, own_rank, terms, self._threads.scratch, lists)
+        best = lists.best()[0, ::-1][:k]
+        best = best[best > 0]
         return (~best).astype(np.int32), (best >> 32).astype(np.uint32).view(np.float32)
 
     def warm_up(self) -> None:
@@ -84,10 +74,3 @@ class UserIndex:
     @cached_property
     def _threads(self) -> threading.local:
         return threading.local()
-
-
-@kernel
-def _scan(index, indices, values, rank, term, scratch, best, offers):
-    reach = len(index.order)
-    add_sparse(indices, values, index.weights, index.columns, reach, scratch.sums)
-    select(index, indices, rank, term, np.int64(0), reach, scratch, best, offers, np.int64(0))

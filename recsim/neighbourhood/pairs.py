@@ -40,7 +40,7 @@ def pair_scorer(matrix: Any, measure: str, shrinkage: float | None = None) -> Pa
             sums[:, plane] = product.toarray()
         out = np.empty((len(x_rows), len(y_rows)))
         _score_all(weighed.formula, sums, weighed.x_terms[x_rows], weighed.y_terms[y_rows], out)
-        return np.nan_to_num(out, copy=False)
+        return out
 
     return scores
 

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsim.runtime.compiled import kernel
+from recsim.neighbourhood.lanes import bare_kernel, prefetch
 from recsim.runtime.workers import Workers
 
 # Half stars are whole numbers once doubled. No measure changes with the scale of the values.
 BYTE_SCALE = 2
 _LEAST_ENTRIES_A_THREAD = 200_000
+_AHEAD = np.uint64(16)
 
 
 class Rows(NamedTuple):
@@ -32,7 +33,10 @@ class Rows(NamedTuple):
 
 def run_passes(function: Any, blocks: list[tuple[Any, ...]], workers: Workers) -> list[Any]:
     """`function(*block)` for each block, on local threads, which may write to shared arrays."""
-    return list(workers.local.map(_call, function, blocks, progress=None))
+    if len(blocks) == 1:
+        return [function(*blocks[0])]
+    with workers.local.sharing(function) as crew:
+        return list(crew.map(_call, blocks))
 
 
 def _call(function: Any, arguments: tuple[Any, ...]) -> Any:
@@ -57,7 +61,7 @@ def as_bytes(values: np.ndarray, workers: Workers) -> np.ndarray | None:
     return codes if all(run_passes(_encode, blocks, workers)) else None
 
 
-@kernel
+@bare_kernel
 def _encode(values: np.ndarray, codes: np.ndarray) -> bool:
     fits = True
     for at in range(len(values)):
@@ -83,13 +87,13 @@ def _counts_by_run(rows: Rows, runs: list[slice], width: int, workers: Workers) 
     return counts
 
 
-@kernel
+@bare_kernel
 def _count(indices: np.ndarray, counts: np.ndarray) -> None:
     for index in indices:
         counts[index] += 1
 
 
-def plan_places(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _plan_places(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From each run's entries in each column: the columns' indptr, and where each run starts."""
     indptr = np.zeros(counts.shape[1] + 1, np.uint64)
     np.cumsum(counts.sum(axis=0, dtype=np.uint64), out=indptr[1:])
@@ -102,7 +106,7 @@ def plan_places(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def transposed(rows: Rows, width: int, workers: Workers) -> Rows:
     runs = split_evenly(rows.lengths(), workers, width)
-    indptr, places = plan_places(_counts_by_run(rows, runs, width, workers))
+    indptr, places = _plan_places(_counts_by_run(rows, runs, width, workers))
     result = Rows(indptr, np.empty_like(rows.indices), np.empty_like(rows.values))
     blocks = [
         (rows, run.start, run.stop, own, result) for run, own in zip(runs, places, strict=True)
@@ -111,15 +115,49 @@ def transposed(rows: Rows, width: int, workers: Workers) -> Rows:
     return result
 
 
-@kernel
+@bare_kernel
 def _transpose(rows: Rows, first: int, last: int, places: np.ndarray, result: Rows) -> None:
+    final = np.uint64(len(rows.indices) - 1)
     for row in range(first, last):
         for at in range(rows.indptr[row], rows.indptr[row + 1]):
+            prefetch(places, rows.indices[min(at + _AHEAD + _AHEAD, final)])
+            soon = places[rows.indices[min(at + _AHEAD, final)]]
+            prefetch(result.indices, soon)
+            prefetch(result.values, soon)
             column = rows.indices[at]
             place = places[column]
             places[column] = place + np.uint64(1)
             result.indices[place] = row
             result.values[place] = rows.values[at]
+
+
+def taken(rows: Rows, order: np.ndarray, workers: Workers) -> Rows:
+    """A copy of these rows, in this order."""
+    return copied_runs(rows, rows.indptr[order], rows.lengths()[order], np.uint32, workers)
+
+
+def copied_runs(
+    rows: Rows, starts: np.ndarray, lengths: np.ndarray, index_type: type, workers: Workers
+) -> Rows:
+    """Runs of entries as rows of their own. Indices keep the low bits that fit `index_type`."""
+    indptr = np.zeros(len(starts) + 1, np.uint64)
+    np.cumsum(lengths, out=indptr[1:].view(np.int64))
+    result = Rows(indptr, np.empty(indptr[-1], index_type), np.empty(indptr[-1], rows.values.dtype))
+    blocks = [(rows, starts, run.start, run.stop, result) for run in split_evenly(lengths, workers)]
+    run_passes(_copy, blocks, workers)
+    return result
+
+
+@bare_kernel
+def _copy(rows: Rows, starts: np.ndarray, first: int, last: int, result: Rows) -> None:
+    for run in range(first, last):
+        soon = starts[min(run + 4, last - 1)]
+        prefetch(rows.indices, soon)
+        prefetch(rows.values, soon)
+        source, target = starts[run], result.indptr[run]
+        for at in range(result.indptr[run + 1] - target):
+            result.indices[target + at] = rows.indices[source + at]
+            result.values[target + at] = rows.values[source + at]
 
 
 def row_totals(rows: Rows, by_column: np.ndarray, workers: Workers, *, squares: bool) -> np.ndarray:
@@ -131,7 +169,7 @@ def row_totals(rows: Rows, by_column: np.ndarray, workers: Workers, *, squares: 
     return totals
 
 
-@kernel
+@bare_kernel
 def _total(
     rows: Rows, first: int, last: int, by_column: np.ndarray, squares: bool, totals: np.ndarray
 ) -> None:

@@ -1,229 +1,155 @@
-"""The kernel: a block of rows against the index, down to each row's best keys."""
+"""Comparing sparse rows: a row's columns are added up, and the best of the sums kept."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from recsim.neighbourhood.columns import Dense
-from recsim.neighbourhood.formulas import COUNT, Formula, score
-from recsim.neighbourhood.rows import Rows
-from recsim.neighbourhood.selection import keep_best, key_of, score_of
-from recsim.neighbourhood.sums import Groups, add_dense, add_sparse
-from recsim.runtime.compiled import kernel, step
+from recsim.neighbourhood.formulas import COUNT, XX, XY, YY, Formula, X, Y, score
+from recsim.neighbourhood.lanes import MASK_BITS, bare_kernel, prefetch
+from recsim.neighbourhood.rows import Rows, transposed
+from recsim.neighbourhood.selection import Shortlists, admit_best
+from recsim.neighbourhood.weighing import Weighed
+from recsim.runtime.compiled import step
+from recsim.runtime.workers import Workers
 
-TILE = 512  # Candidates scored at once: their sums and scores stay in the first cache.
-STRIDE = 32  # Scores that one vector test can rule out.
-# A row with fewer multiply-adds than this for each rank visits only the sums that it touched.
-_TOUCHED_BELOW = 0.25
-_LEAST_SCORE = np.float32(1e-45)
+# A row with fewer multiply-adds than this for each rank scores only the sums that it touched.
+TOUCHED_BELOW = 0.25
+_TILE = 512  # Candidates scored at once: their sums stay in the first cache.
+_AHEAD = np.uint64(8)
+_ONE = np.uint64(1)
 
 
 class Index(NamedTuple):
-    """What rows are compared with. Its arrays go by rank, longest row first."""
+    """What rows are compared with. Longer rows have lower ranks: the hot sums share cache lines."""
 
     formula: Formula
-    columns: Rows
+    columns: Rows  # Of ranks.
     weights: np.ndarray  # By column.
     order: np.ndarray  # uint32: the position of each rank
-    x_terms: np.ndarray
-    y_terms: np.ndarray
+    terms: np.ndarray  # By rank.
+
+    @classmethod
+    def of(cls, weighed: Weighed, ranked: Rows, order: np.ndarray, workers: Workers) -> "Index":
+        columns = transposed(ranked, len(weighed.weights), workers)
+        return cls(weighed.formula, columns, weighed.weights, order, weighed.y_terms[order])
 
 
 class Scratch(NamedTuple):
     """One thread's working memory. `sums` is all zeros between rows."""
 
     sums: np.ndarray
-    ranks: np.ndarray
-    counting: np.ndarray
+    scores: np.ndarray
+    every_rank: np.ndarray
+    touched: np.ndarray
     tile_sums: np.ndarray
     tile_terms: np.ndarray
-    scores: np.ndarray
-    passed: np.ndarray
-    keys: np.ndarray
+    peaks: np.ndarray
 
     @classmethod
     def for_index(cls, index: Index, k: int) -> "Scratch":
         planes, n_rows = index.formula.planes, len(index.order)
+        most_touched = int(TOUCHED_BELOW * n_rows)
         return cls(
             sums=np.zeros((planes, n_rows)),
-            ranks=np.empty(TILE, np.uint32),
-            counting=np.arange(TILE, dtype=np.uint32),
-            tile_sums=np.empty((planes, TILE)),
-            tile_terms=np.empty(TILE),
-            scores=np.empty(TILE, np.float32),
-            passed=np.empty(STRIDE, np.uint32),
-            keys=np.empty(2 * k + 2 * STRIDE, np.uint64),
+            scores=np.empty(max(n_rows, most_touched) + MASK_BITS, np.float32),
+            every_rank=np.arange(n_rows, dtype=np.uint32),
+            touched=np.empty(most_touched, np.uint32),
+            tile_sums=np.empty((planes, _TILE)),
+            tile_terms=np.empty(_TILE),
+            peaks=np.empty(64 * (k // 12 + 1), np.int32),
         )
 
 
-class Offers(NamedTuple):
-    """Pairs that may improve the rows of the first ranks, which are finished but for these."""
-
-    floors: np.ndarray  # By rank: the key to beat.
-    floor_scores: np.ndarray
-    rows: np.ndarray
-    keys: np.ndarray
-
-
-@kernel
+@bare_kernel
 def scan_rows(
     index: Index,
-    dense: Dense | None,
-    small: bool,
     rows: Rows,
-    work: np.ndarray,
-    first: int,
-    reach: int,
+    chosen: np.ndarray,
+    own_ranks: np.ndarray,
+    terms: np.ndarray,
     scratch: Scratch,
-    groups: Groups,
-    best: np.ndarray,
-    offers: Offers,
-) -> int:
-    """Fill a line of `best` for each rank from `first` on. Returns the number of offers made."""
-    offered = 0
-    for line in range(len(best)):
-        rank = first + line
-        row = index.order[rank]
-        indices = rows.indices[rows.indptr[row] : rows.indptr[row + 1]]
-        values = rows.values[rows.indptr[row] : rows.indptr[row + 1]]
-        add_sparse(indices, values, index.weights, index.columns, reach, scratch.sums)
-        swept = reach if work[rank] >= _TOUCHED_BELOW * reach else len(offers.floors)
-        if dense is not None:
-            height = add_dense(
-                indices, values, index.weights, dense, small, reach, groups, scratch.sums
-            )
-            swept = max(swept, height)
-        offered = select(
-            index,
-            indices,
-            rank,
-            index.x_terms[rank],
-            swept,
-            reach,
-            scratch,
-            best[line],
-            offers,
-            offered,
-        )
-    return offered
+    lists: Shortlists,
+) -> None:
+    """Fill a shortlist for each chosen row, given its term and its own rank in the index, or -1."""
+    for line in range(len(chosen)):
+        start, end = rows.indptr[chosen[line]], rows.indptr[chosen[line] + 1]
+        work = _add_columns(index, rows, start, end, scratch)
+        if own_ranks[line] >= 0:
+            for plane in range(len(scratch.sums)):
+                scratch.sums[plane, own_ranks[line]] = 0.0
+        if work <= len(scratch.touched):
+            ranks, count = scratch.touched, work
+            _score_touched(index, terms[line], count, scratch)
+        else:
+            ranks, count = scratch.every_rank, len(index.order)
+            _score_all(index, terms[line], scratch)
+        admit_best(lists, line, scratch.scores, count, ranks, index.order, scratch.peaks)
 
 
-@kernel
-def select(
-    index: Index,
-    indices: np.ndarray,
-    rank: int,
-    term: float,
-    swept: int,
-    reach: int,
-    scratch: Scratch,
-    best: np.ndarray,
-    offers: Offers,
-    offered: int,
-) -> int:
-    """Score the row's sums, clear them, and keep the best keys, in no order.
+@step
+def _add_columns(index: Index, rows: Rows, start: int, end: int, scratch: Scratch) -> int:
+    """Returns the number of multiply-adds. Lists their ranks in `touched`, if they fit."""
+    columns, sums, touched = index.columns, scratch.sums, scratch.touched
+    final = np.uint64(len(rows.indices) - 1)
+    work = np.uint64(0)
+    for entry in range(start, end):
+        # Columns lie all over memory: ask early for where one starts, then for its entries.
+        later = rows.indices[min(entry + _AHEAD + _AHEAD, final)]
+        prefetch(columns.indptr, later)
+        prefetch(index.weights, later)
+        soon = columns.indptr[rows.indices[min(entry + _AHEAD, final)]]
+        prefetch(columns.indices, soon)
+        prefetch(columns.indices, soon + np.uint64(16))
+        prefetch(columns.values, soon)
 
-    All ranks below `swept` are candidates; from there to `reach`, those that the row touched.
-    """
-    sums, k = scratch.sums, len(best)
-    if rank >= 0:
-        for plane in range(len(sums)):
-            sums[plane, rank] = 0.0
-    size, floor = 0, np.uint64(0)
-
-    for start in range(0, swept, TILE):
-        end = min(start + TILE, swept)
-        score(index.formula, sums, start, term, index.y_terms[start:end], scratch.scores)
-        size, floor = _admit(
-            scratch, end - start, index.order[start:], scratch.counting, k, size, floor
-        )
-        if start < len(offers.floors):
-            terms = index.x_terms[start : min(end, len(offers.floors))]
-            if not index.formula.symmetric:
-                score(index.formula, sums, start, index.y_terms[rank], terms, scratch.scores)
-            offered = _offer(index.order, rank, scratch.scores, start, len(terms), offers, offered)
-        for plane in range(len(sums)):
-            cleared = sums[plane, start:end]
-            for at in range(len(cleared)):
-                cleared[at] = 0.0
-
-    if swept < reach:
-        columns = index.columns
-        planes = len(sums)
-        marker = min(COUNT, planes - 1)
-        count = np.uint64(0)
-        for entry in range(len(indices)):
-            column = indices[entry]
-            for at in range(columns.indptr[column], columns.indptr[column + 1]):
-                other = columns.indices[at]
-                touched = sums[marker, other] != 0.0
-                for plane in range(planes):
-                    scratch.tile_sums[plane, count] = sums[plane, other]
-                    sums[plane, other] = 0.0
-                scratch.ranks[count] = other
-                count += np.uint64(touched)
-                if count == TILE:
-                    size, floor = _admit_touched(
-                        index, term, np.int64(count), scratch, k, size, floor
-                    )
-                    count = np.uint64(0)
-        size, floor = _admit_touched(index, term, np.int64(count), scratch, k, size, floor)
-
-    if size > k:
-        keep_best(scratch.keys, size, k)
-    for at in range(min(size, k)):
-        best[at] = scratch.keys[at]
-    return offered
+        column = rows.indices[entry]
+        first = columns.indptr[column]
+        length = columns.indptr[column + _ONE] - first
+        x = np.float64(rows.values[entry])
+        weighted = x * index.weights[column]
+        if len(sums) == 1 and work + length <= np.uint64(len(touched)):
+            for at in range(length):
+                rank = touched[work + at] = columns.indices[first + at]
+                sums[XY, rank] += weighted * columns.values[first + at]
+        elif len(sums) == 1:
+            for at in range(first, first + length):
+                sums[XY, columns.indices[at]] += weighted * columns.values[at]
+        else:
+            for at in range(length):
+                rank, y = columns.indices[first + at], np.float64(columns.values[first + at])
+                if work + length <= np.uint64(len(touched)):
+                    touched[work + at] = rank
+                sums[XY, rank] += weighted * y
+                sums[COUNT, rank] += 1.0
+                if len(sums) > X:
+                    sums[X, rank] += x
+                    sums[XX, rank] += x * x
+                    sums[Y, rank] += y
+                    sums[YY, rank] += y * y
+        work += length
+    return np.int64(work)
 
 
-@kernel
-def _admit_touched(index, term, count, scratch, k, size, floor):
-    terms = scratch.tile_terms[:count]
-    for at in range(count):
-        terms[at] = index.y_terms[scratch.ranks[at]]
-    score(index.formula, scratch.tile_sums, np.int64(0), term, terms, scratch.scores)
-    return _admit(scratch, count, index.order, scratch.ranks, k, size, floor)
+@step
+def _score_touched(index: Index, term: float, count: int, scratch: Scratch) -> None:
+    """A rank that is listed again finds its sums cleared, and scores 0."""
+    for start in range(0, count, _TILE):
+        ranks = scratch.touched[start : min(start + _TILE, count)]
+        terms = scratch.tile_terms[: len(ranks)]
+        for at in range(len(ranks)):
+            terms[at] = index.terms[ranks[at]]
+        for plane in range(len(scratch.sums)):
+            for at in range(len(ranks)):
+                scratch.tile_sums[plane, at] = scratch.sums[plane, ranks[at]]
+                scratch.sums[plane, ranks[at]] = 0.0
+        score(index.formula, scratch.tile_sums, np.int64(0), term, terms, scratch.scores[start:])
 
 
-@kernel
-def _admit(scratch, count, order, ranks, k, size, floor):
-    scores, keys, passed = scratch.scores, scratch.keys, scratch.passed
-    for start in range(0, count, STRIDE):
-        least = max(score_of(floor), _LEAST_SCORE)
-        first = np.uint64(start)
-        hopeful = False
-        for at in range(np.uint64(STRIDE)):
-            hopeful |= scores[first + at] >= least
-        if not hopeful:
-            continue
-        n_passed = np.uint64(0)
-        for at in range(first, np.uint64(min(start + STRIDE, count))):
-            passed[n_passed] = at
-            n_passed += np.uint64(scores[at] >= least)
-        for slot in range(n_passed):
-            at = passed[slot]
-            key = key_of(scores[at], order[ranks[at]])
-            keys[np.uint64(size)] = key
-            size += key > floor
-        if size >= 2 * k + STRIDE:
-            size, floor = k, keep_best(keys, size, k)
-    return size, floor
-
-
-@kernel
-def _offer(order, rank, scores, first, count, offers, offered):
-    floor_scores = offers.floor_scores[first:]
-    for start in range(0, count, STRIDE):
-        begin, end = np.uint64(start), np.uint64(min(start + STRIDE, count))
-        hopeful = False
-        for at in range(begin, end):
-            hopeful |= scores[at] >= floor_scores[at]
-        if not hopeful:
-            continue
-        for at in range(begin, end):
-            if scores[at] >= floor_scores[at]:
-                key = key_of(scores[at], order[rank])
-                offers.rows[offered] = order[first + np.int64(at)]
-                offers.keys[offered] = key
-                offered += key > offers.floors[first + np.int64(at)]
-    return offered
+@step
+def _score_all(index: Index, term: float, scratch: Scratch) -> None:
+    for start in range(0, len(index.terms), _TILE):
+        terms = index.terms[start : start + _TILE]
+        score(index.formula, scratch.sums, start, term, terms, scratch.scores[start:])
+        for plane in range(len(scratch.sums)):
+            for at in range(len(terms)):
+                scratch.sums[plane, np.uint64(start + at)] = 0.0

@@ -1,58 +1,98 @@
-"""How ranked rows are divided: into bands, which run in turn, and blocks, which run together.
+"""Which rows go into panels, and how the work is divided. Only speed depends on it.
 
-A band's rows are compared only with their own band and the earlier ones, and offer each pair to
-the earlier row as well. With many bands, most pairs are worked out once instead of twice.
+Costs are in nanoseconds of one core.
 """
-
-from itertools import pairwise
 
 import numpy as np
 
-_BANDS = 10
-_LEAST_BANDED_WORK = 2e8
-_MOST_BANDED_K = 1_000  # An accepted offer costs up to k steps.
-# A later row looks at every earlier band's row, so those must have this much work for each row.
-_BANDED_FROM = 4.0
+from recsim.neighbourhood.lanes import LINE_BYTES, MASK_BITS
+from recsim.neighbourhood.panels import TILE_COLUMNS, count_tiles
 
-_LEAST_BLOCK_COST = 5e6
-_MOST_BLOCK_COST = 1e8
-# A block's keys and its offers, at most.
-_MOST_BLOCK_CELLS = 1 << 22
+# In a panel.
+_LINE = {1: 2.0, 2: 3.2, 6: 6.0}  # By the number of planes.
+_ROW_OF_A_TILE = {1: 25.0, 2: 35.0, 6: 100.0}
+_CLEARED_LINE = 2.0
+_COPIED_ENTRY = 3.0
+# In the sparse scan.
+_MULTIPLY_ADD = {1: 1.3, 2: 1.8, 6: 4.5}
+_TOUCHED_SUM = {1: 2.5, 2: 4.0, 6: 8.0}
+_SWEPT_SUM = {1: 0.6, 2: 1.0, 6: 3.0}
+_NEIGHBOUR = 20.0
+
+# Panels that save less are not worth compiling.
+_LEAST_SAVING = 1e8
+_LEAST_BLOCK_COST = 2e6
+_MOST_BLOCK_COST = 2e8
+_MOST_BLOCK_CELLS = 1 << 19
+_MOST_TASK_SUMS = 1 << 22
 
 
-def plan_bands(work: np.ndarray, k: int) -> list[range]:
-    """Runs of ranks with about equal work; a single one where offers would not pay."""
-    n_rows = len(work)
-    done = np.cumsum(work)
-    heavy = int(np.count_nonzero(work >= _BANDED_FROM * n_rows))
-    if (
-        k > _MOST_BANDED_K
-        or heavy < 2 * k
-        or done[heavy - 1] < max(_LEAST_BANDED_WORK, done[-1] / 3)
-    ):
-        return [range(n_rows)]
-    # The first band must give its rows k neighbours, or they would accept every offer.
-    edges = done.searchsorted(np.arange(1, _BANDS) * done[-1] / _BANDS).clip(2 * k, heavy)
-    return [range(*run) for run in pairwise(sorted({0, *edges.tolist(), n_rows}))]
+def count_long_rows(
+    lengths: np.ndarray, work: np.ndarray, width: int, planes: int, cell: np.dtype
+) -> int:
+    """How many of the first ranks are compared faster in panels. The arrays go by rank."""
+    later_rows = np.arange(len(lengths), 0, -1)
+    later_entries = np.cumsum(lengths[::-1])[::-1]
+    later_share = np.cumsum(work[::-1])[::-1] / work.sum()
+    # The sparse scan would work out each pair twice.
+    saved = 2 * _scan_costs(work * later_share, later_rows, planes)
+    panel = (
+        _LINE[planes] * later_entries
+        + _ROW_OF_A_TILE[planes] * count_tiles(width) * later_rows
+        + _CLEARED_LINE * max(width, TILE_COLUMNS // 64)
+    )
+    savings = np.cumsum(saved - panel * cell.itemsize / LINE_BYTES)
+    count = int(savings.argmax()) + 1
+    if savings[count - 1] < _LEAST_SAVING + _COPIED_ENTRY * later_entries[0]:
+        return 0
+    return min(count + -count % MASK_BITS, len(lengths))
+
+
+def plan_panels(n_long: int, n_rows: int, planes: int) -> list[tuple[range, range]]:
+    """Runs of long ranks, each with a run of the ranks from there on."""
+    span = _MOST_TASK_SUMS // (MASK_BITS * planes)
+    return [
+        (range(n_long)[first : first + MASK_BITS], range(n_rows)[start : start + span])
+        for first in range(0, n_long, MASK_BITS)
+        for start in range(first, n_rows, span)
+    ]
+
+
+def plan_scan(work: np.ndarray, room: np.ndarray, planes: int, crew_size: int) -> list[np.ndarray]:
+    """The ranks of each block of the sparse scan.
+
+    A block's rows have room for about as many neighbours, since their shortlists are equally wide.
+    """
+    bits = np.frexp(room)[1].astype(np.int8)
+    ranks = np.argsort(-bits, kind="stable")
+    costs = _scan_costs(work, len(work), planes) + _NEIGHBOUR * room
+    runs = plan_blocks(
+        costs[ranks], np.exp2(bits[ranks], dtype=float), crew_size, planes * len(work)
+    )
+    return [ranks[run.start : run.stop] for run in runs]
 
 
 def plan_blocks(costs: np.ndarray, cells: np.ndarray, crew_size: int, setup: float) -> list[range]:
     """Runs of rows that get smaller towards the end, so that all workers finish together.
 
-    `costs` (in multiply-adds) and `cells` (of memory) are by row; `setup` is any block's cost.
+    `costs` and `cells` (of memory, never rising) are by row; `setup` is any block's own cost.
     """
     cost_before = np.concatenate([[0], np.cumsum(costs)])
-    cells_before = np.concatenate([[0], np.cumsum(cells)])
-    least = _LEAST_BLOCK_COST + 10 * setup
+    least = _LEAST_BLOCK_COST + 20 * setup
     blocks, first = [], 0
     while first < len(costs):
         share = (cost_before[-1] - cost_before[first]) / (2 * crew_size)
         cost = max(least, min(share, _MOST_BLOCK_COST))
         last = min(
             cost_before.searchsorted(cost_before[first] + cost),
-            cells_before.searchsorted(cells_before[first] + _MOST_BLOCK_CELLS),
+            first + 1 + _MOST_BLOCK_CELLS // max(int(cells[first]), 1),
             len(costs),
         )
         blocks.append(range(first, last))
         first = blocks[-1].stop
     return blocks
+
+
+def _scan_costs(work: np.ndarray, n_rows: np.ndarray | int, planes: int) -> np.ndarray:
+    scoring = np.minimum(_TOUCHED_SUM[planes] * work, _SWEPT_SUM[planes] * n_rows)
+    return _MULTIPLY_ADD[planes] * work + scoring

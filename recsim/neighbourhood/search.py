@@ -1,4 +1,9 @@
-"""Each row's best k neighbours, exactly."""
+"""Each row's best k neighbours, exactly.
+
+Rows are ranked longest first. Pairs with one of the long rows are worked out in panels (panels.py),
+and pairs of short rows by the sparse scan (scan.py). Both add up a pair's products in the order of
+its columns, so a score is the same to the last bit whichever of them finds it.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,21 +12,20 @@ from scipy.sparse import csr_array
 
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.data.graph import Graph
+from recsim.neighbourhood import panels, schedule
 from recsim.neighbourhood.builder import GraphBuilder
 from recsim.neighbourhood.checks import checked_matrix, entries_read, without_empty_columns
-from recsim.neighbourhood.columns import Dense, lay_out, plan_dense
-from recsim.neighbourhood.formulas import CORRELATION
 from recsim.neighbourhood.measures import measure_named
-from recsim.neighbourhood.rows import Rows, row_totals
-from recsim.neighbourhood.scan import Index, Offers, Scratch, scan_rows
-from recsim.neighbourhood.schedule import plan_bands, plan_blocks
-from recsim.neighbourhood.sums import SMALL, Groups
+from recsim.neighbourhood.rows import Rows, row_totals, taken
+from recsim.neighbourhood.scan import Index, Scratch, scan_rows
+from recsim.neighbourhood.selection import Shortlists, admit_offers
 from recsim.neighbourhood.weighing import Weighed, weigh
+from recsim.runtime.progress import advance
 from recsim.runtime.workers import Workers
 
-# Below this many multiply-adds, dense columns save less time than compiling their kernel takes.
-_LEAST_DENSE_WORK = 2e8
-_COST_OF_A_NEIGHBOUR = 50
+# Until rows have floors, they are offered every pair: few panels may start before the first ends.
+_FIRST_TASKS = 3
+_PANELS_SHARE = 0.8  # Of the time, roughly, where there are any.
 
 
 def neighbours(
@@ -56,12 +60,6 @@ def find_neighbours(matrix: Any, settings: NeighbourSettings, workers: Workers) 
     return _search(weigh(matrix, settings, workers), settings.k, workers)
 
 
-def index_of(weighed: Weighed, order: np.ndarray, dense: Dense | None, workers: Workers) -> Index:
-    columns = lay_out(weighed.rows, order, len(weighed.weights), dense, workers)
-    terms = weighed.x_terms[order], weighed.y_terms[order]
-    return Index(weighed.formula, columns, weighed.weights, order, *terms)
-
-
 def longest_first(rows: Rows) -> np.ndarray:
     # Distinct keys need no stable sort, and NumPy sorts plain integers with vector instructions.
     lengths = rows.lengths()
@@ -69,91 +67,87 @@ def longest_first(rows: Rows) -> np.ndarray:
     return np.sort(keys).astype(np.uint32)
 
 
-class _Job(NamedTuple):
-    index: Index
-    dense: Dense | None
-    small: bool
-    rows: Rows
-    work: np.ndarray  # By rank, as is `room`.
-    room: np.ndarray
-
-
-class _Block(NamedTuple):
-    ranks: range
-    reach: int
-    floors: np.ndarray
-
-
 def _search(weighed: Weighed, k: int, workers: Workers) -> Graph:
     rows = weighed.rows
-    others = weighed.column_lengths - 1.0
-    work = row_totals(rows, others, workers, squares=False)
-    room = np.minimum(work, min(k, max(len(work) - 1, 0))).astype(np.int64)
+    work = row_totals(rows, weighed.column_lengths - 1.0, workers, squares=False)
+    room = np.minimum(work, min(k, max(np.count_nonzero(work) - 1, 0))).astype(np.int64)
     builder = GraphBuilder(room)
     if not room.any():
         return builder.finish()
 
     order = longest_first(rows)
-    dense, small = _dense_starts(weighed, order, work.sum())
-    index = index_of(weighed, order, dense, workers)
-    job = _Job(index, dense, small, rows, work[order], room[order])
-    done = np.concatenate([[0], np.cumsum(job.work)]) / work.sum()
-    with workers.sharing(job) as crew:
-        for band in plan_bands(job.work, k):
-            blocks = _blocks_of(job, band, builder.floors(order[: band.start]), crew.size)
-            results = crew.map(
-                _scan_block, blocks, progress=(done[band.start] ** 2, done[band.stop] ** 2)
-            )
-            for block, (best, offered_rows, offered_keys) in zip(blocks, results, strict=True):
-                builder.put(order[block.ranks.start : block.ranks.stop], best)
-                if len(offered_rows):
-                    builder.offer(offered_rows, offered_keys)
+    order = order[room[order] > 0]
+    work, room, cell = work[order], room[order], panels.cell_type(weighed)
+    n_long, lists = 0, None
+    # Panels need a shortlist of full width for every row.
+    if room.mean() > room.max() / 4:
+        lengths, width = rows.lengths()[order], len(weighed.weights)
+        n_long = schedule.count_long_rows(lengths, work, width, weighed.formula.planes, cell)
+    if n_long:
+        lists = Shortlists.empty(len(order), int(room.max()))
+        _compare_long_rows(
+            panels.Tiled.of(weighed, order, cell, workers), n_long, cell, lists, workers
+        )
+        builder.put(order[:n_long], lists.take(slice(n_long)).best())
+        lists = lists.take(slice(n_long, None))
+    if n_long < len(order):
+        short = slice(n_long, None)
+        work = work[short] * (work[short].sum() / work.sum())
+        _compare_short_rows(weighed, order[short], work, room[short], lists, builder, workers)
     return builder.finish()
 
 
-def _dense_starts(weighed: Weighed, order: np.ndarray, work: float) -> tuple[Dense | None, bool]:
-    values, formula = weighed.rows.values, weighed.formula
-    if work < _LEAST_DENSE_WORK:
-        return None, False
-    is_bytes = values.dtype == np.uint8
-    small = is_bytes and values.max() <= SMALL and bool((weighed.weights == 1).all())
-    if not small and (formula.kind == CORRELATION or (formula.planes > 1 and not is_bytes)):
-        return None, False
-    dense = plan_dense(weighed.rows.lengths()[order], weighed.column_lengths, values.dtype)
-    return (dense, bool(small)) if len(dense.cells) > len(values) / 10 else (None, False)
+def _compare_long_rows(
+    tiled: panels.Tiled, n_long: int, cell: np.dtype, lists: Shortlists, workers: Workers
+) -> None:
+    plan = schedule.plan_panels(n_long, len(tiled.order), tiled.formula.planes)
 
+    def floors(ranks: range) -> np.ndarray:
+        return lists.floors[ranks.start : ranks.stop].copy()
 
-def _blocks_of(job: _Job, band: range, floors: np.ndarray, crew_size: int) -> list[_Block]:
-    work, room = job.work[band.start : band.stop], job.room[band.start : band.stop]
-    costs = work + _COST_OF_A_NEIGHBOUR * room + band.start
-    cells = room.max() + np.minimum(work, band.start)
-    runs = plan_blocks(costs, cells, crew_size, setup=len(job.work))
-    return [_Block(band[run.start : run.stop], band.stop, floors) for run in runs]
-
-
-def _scan_block(job: _Job, block: _Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    ranks = slice(block.ranks.start, block.ranks.stop)
-    width = max(int(job.room[ranks].max()), 1)
-    best = np.zeros((len(block.ranks), width), np.uint64)
-    most = int(np.minimum(job.work[ranks], len(block.floors)).sum()) + 1
-    floor_scores = np.maximum((block.floors >> 32).astype(np.uint32), 1).view(np.float32)
-    offers = Offers(
-        block.floors, floor_scores, np.empty(most, np.uint32), np.empty(most, np.uint64)
+    # Lazily, so that each task gets the floors that those before it have raised.
+    tasks = (
+        panels.Task(long, later, floors(long), floors(later), lists.k, cell) for long, later in plan
     )
-    scratch = Scratch.for_index(job.index, width)
-    groups = Groups.empty(0 if job.dense is None else len(job.dense.heights))
-    offered = scan_rows(
-        job.index,
-        job.dense,
-        job.small,
-        job.rows,
-        job.work,
-        ranks.start,
-        block.reach,
-        scratch,
-        groups,
-        best,
-        offers,
-    )
-    best.sort()
-    return best, offers.rows[:offered].copy(), offers.keys[:offered].copy()
+    with workers.sharing(tiled) as crew:
+        for done, offers in enumerate(crew.map(panels.compare, tasks, at_first=_FIRST_TASKS), 1):
+            for ranks, keys in offers:
+                admit_offers(lists, ranks, keys)
+            advance(_PANELS_SHARE * done / len(plan))
+
+
+class _Scan(NamedTuple):
+    index: Index
+    rows: Rows  # By rank, as are the others.
+    terms: np.ndarray
+    room: np.ndarray
+
+
+def _compare_short_rows(
+    weighed: Weighed,
+    order: np.ndarray,
+    work: np.ndarray,
+    room: np.ndarray,
+    lists: Shortlists | None,
+    builder: GraphBuilder,
+    workers: Workers,
+) -> None:
+    """`lists` holds the neighbours that these rows have among the long ones."""
+    rows = taken(weighed.rows, order, workers)
+    scan = _Scan(Index.of(weighed, rows, order, workers), rows, weighed.x_terms[order], room)
+    before = 0.0 if lists is None else _PANELS_SHARE
+    with workers.sharing(scan) as crew:
+        plan = schedule.plan_scan(work, room, weighed.formula.planes, crew.size)
+        blocks = ((ranks, None if lists is None else lists.take(ranks)) for ranks in plan)
+        for at, best in enumerate(crew.map(_scan_block, blocks)):
+            builder.put(order[plan[at]], best)
+            advance(before + (1 - before) * (at + 1) / len(plan))
+
+
+def _scan_block(scan: _Scan, block: tuple[np.ndarray, Shortlists | None]) -> np.ndarray:
+    ranks, lists = block
+    if lists is None:
+        lists = Shortlists.empty(len(ranks), int(scan.room[ranks].max()))
+    scratch = Scratch.for_index(scan.index, lists.k)
+    scan_rows(scan.index, scan.rows, ranks, ranks, scan.terms[ranks], scratch, lists)
+    return lists.best()

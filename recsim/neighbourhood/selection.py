@@ -4,12 +4,40 @@ A candidate is one uint64 key: its positive float32 score's bits, then its posit
 A greater key is a better neighbour, ties go to the lower position, and 0 is no neighbour.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from recsim.runtime.compiled import kernel, step
+from recsim.neighbourhood.lanes import MASK_BITS, bare_kernel, lowest_bit, reaching
+from recsim.runtime.compiled import step
 
 _HALF = np.uint64(32)
 _LOW = np.uint64(0xFFFF_FFFF)
+_ONE = np.uint64(1)
+# Below the key of any positive score that a float32 holds in full.
+_LOWEST_FLOOR = np.uint64(np.finfo(np.float32).tiny.view(np.uint32)) << _HALF
+
+
+class Shortlists(NamedTuple):
+    """A line of keys a row. Keys are appended; a full line is cut back to its best k."""
+
+    k: int
+    keys: np.ndarray
+    sizes: np.ndarray  # uint64
+    floors: np.ndarray  # The key that a newcomer must beat.
+
+    @classmethod
+    def empty(cls, count: int, k: int) -> "Shortlists":
+        keys = np.zeros((count, k + k // 4 + 3), np.uint64)
+        return cls(k, keys, np.zeros(count, np.uint64), np.full(count, _LOWEST_FLOOR))
+
+    def take(self, lines: np.ndarray | slice) -> "Shortlists":
+        return Shortlists(self.k, self.keys[lines], self.sizes[lines], self.floors[lines])
+
+    def best(self) -> np.ndarray:
+        """The lines in ascending order, so each ends with its best k. This uses them up."""
+        self.keys.sort()  # With vector instructions, and without the GIL.
+        return self.keys
 
 
 @step
@@ -27,7 +55,7 @@ def position_of(key: np.uint64) -> np.uint64:
     return ~key & _LOW
 
 
-@kernel
+@bare_kernel
 def keep_best(keys: np.ndarray, size: int, k: int) -> np.uint64:
     """Move the k greatest of `size` distinct keys to the front, and return the least of them.
 
@@ -35,23 +63,95 @@ def keep_best(keys: np.ndarray, size: int, k: int) -> np.uint64:
     on them.
     """
     low, high = np.uint64(0), np.uint64(size)
-    target, one = np.uint64(k - 1), np.uint64(1)
+    target = np.uint64(k - 1)
     seed = high
-    while high - low > one:
+    while high - low > _ONE:
         # A pseudo-random pivot: no order of the keys is slow.
-        seed = seed * np.uint64(6364136223846793005) + one
+        seed = seed * np.uint64(6364136223846793005) + _ONE
         chosen = low + ((seed >> _HALF) * (high - low) >> _HALF)
         pivot = keys[chosen]
-        keys[chosen] = keys[high - one]
+        keys[chosen] = keys[high - _ONE]
         split = low
-        for at in range(low, high - one):
+        for at in range(low, high - _ONE):
             key = keys[at]
             keys[at] = keys[split]
             keys[split] = key
             split += np.uint64(key > pivot)
-        keys[high - one] = keys[split]
+        keys[high - _ONE] = keys[split]
         keys[split] = pivot
         if split == target:
             break
-        low, high = (split + one, high) if split < target else (low, split)
+        low, high = (split + _ONE, high) if split < target else (low, split)
     return keys[target]
+
+
+@step
+def admit(lists: Shortlists, line: int, key: np.uint64) -> None:
+    """Keys cut from a line stay behind its end: they are below the floor, so they never win."""
+    if key > lists.floors[line]:
+        size = lists.sizes[line]
+        lists.keys[line, size] = key
+        lists.sizes[line] = size + _ONE
+        if np.int64(size) + 1 == lists.keys.shape[1]:
+            lists.floors[line] = keep_best(lists.keys[line], lists.keys.shape[1], lists.k)
+            lists.sizes[line] = lists.k
+
+
+@bare_kernel
+def admit_offers(lists: Shortlists, lines: np.ndarray, keys: np.ndarray) -> None:
+    for at in range(len(lines)):
+        admit(lists, lines[at], keys[at])
+
+
+@bare_kernel
+def admit_best(
+    lists: Shortlists,
+    line: int,
+    scores: np.ndarray,
+    count: int,
+    ranks: np.ndarray,
+    order: np.ndarray,
+    peaks: np.ndarray,
+) -> None:
+    """Admit those of the first `count` scores that may be among the best k.
+
+    Score i belongs to position `order[ranks[i]]`. `scores` has MASK_BITS spare cells.
+    """
+    for at in range(MASK_BITS):
+        scores[np.uint64(count + at)] = 0.0
+    least = score_of(lists.floors[line])
+    if count > lists.keys.shape[1]:
+        least = _cut_off(scores.view(np.int32)[:count], lists.k, least, peaks)
+    for start in range(0, count, MASK_BITS):
+        passed = reaching(scores, start, least)
+        while passed:
+            at = np.uint64(start) + lowest_bit(passed)
+            passed &= passed - _ONE
+            admit(lists, line, key_of(scores[at], order[ranks[at]]))
+
+
+@step
+def _cut_off(bits: np.ndarray, k: int, least: np.float32, peaks: np.ndarray) -> np.float32:
+    """A score that k or a few more reach, or else `least`. Every loop here is vectorised.
+
+    It is found by bisection among the peaks of a few times k groups: a score that k peaks reach
+    is safe. Positive floats are in the order of their bits.
+    """
+    groups = min(len(peaks), len(bits))
+    for at in range(groups):
+        peaks[at] = bits[at]
+    for start in range(groups, len(bits), groups):
+        for at in range(min(groups, len(bits) - start)):
+            peaks[at] = max(peaks[at], bits[np.uint64(start + at)])
+    low = high = np.float32(least).view(np.int32)
+    for at in range(groups):
+        high = max(high, peaks[at])
+    while high - low > 4096:
+        middle = np.int32(low + (high - low) // 2)
+        reached = np.int32(0)
+        for at in range(groups):
+            reached = np.int32(reached + np.int32(peaks[at] >= middle))
+        low, high = (middle, high) if reached >= k else (low, middle)
+        if k <= reached <= k + k // 16:
+            break
+    return np.int32(low).view(np.float32)

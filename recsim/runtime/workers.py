@@ -1,51 +1,101 @@
 """Blocks of work, run on this process's threads or on a Dask cluster."""
 
-import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from recsim.limits import check_count
+from recsim.runtime.cluster import Shipment, connected
 from recsim.runtime.progress import advance
 
-Shared = TypeVar("Shared")
-Block = TypeVar("Block")
+MAX_THREADS = 4_096
+
 Result = TypeVar("Result")
 
 
+class Crew(NamedTuple):
+    """Workers that all hold one shared value."""
+
+    size: int
+    # Starts a function on a block, and returns what waits for the result.
+    submit: Callable[[Callable[[Any, Any], Any], Any], Callable[[], Any]]
+
+    def map(
+        self,
+        function: Callable[[Any, Any], Result],
+        blocks: Iterable[Any],
+        at_first: int | None = None,
+    ) -> Iterator[Result]:
+        """`function(shared, block)` for each block, in order, only a few ahead of the reader.
+
+        With `at_first`, only that many are under way at the start, and one more with each result.
+        """
+        most = 2 * self.size
+        waits = (self.submit(function, block) for block in blocks)
+        pending = deque(islice(waits, min(at_first or most, most)))
+        while pending:
+            yield pending.popleft()()
+            pending.extend(islice(waits, min(2, most - len(pending))))
+
+
 class Workers:
-    """Where blocks run. `threads=None` means every core that the process may use."""
+    """Where blocks run.
+
+    `threads=None` means every core that the process may use. `dask` is a Dask client or a
+    scheduler's address.
+    """
 
     def __init__(self, threads: int | None = None, dask: Any = None) -> None:
-        self.threads = threads or len(os.sched_getaffinity(0))
+        if threads is not None:
+            threads = check_count("threads", threads, MAX_THREADS, least=1)
+        self._threads = threads
         self.dask = dask
+        if dask is not None:
+            with connected(dask):  # A wrong address fails now, not after the ratings are read.
+                pass
+
+    @property
+    def threads(self) -> int:
+        return self._threads or _usable_cores()
 
     @property
     def local(self) -> "Workers":
-        return Workers(self.threads)
+        return Workers(self._threads)
 
-    def map(self, function, shared, blocks, *, progress=(0.0, 1.0)):
-        """`function(shared, block)` for each block, in order, a few ahead of the reader."""
+    def map(
+        self, function: Callable[[Any, Any], Result], shared: Any, blocks: Sequence[Any]
+    ) -> Iterator[Result]:
+        """`function(shared, block)` for each block, in order, advancing the current stage.
+
+        For Dask, the function must be a plain one at the top of a module, not a compiled kernel.
+        """
         with self.sharing(shared) as crew:
-            yield from crew.map(function, blocks, progress=progress)
+            for done, result in enumerate(crew.map(function, blocks), 1):
+                advance(done / len(blocks))
+                yield result
 
     @contextmanager
-    def sharing(self, shared):
-        with ThreadPoolExecutor(self.threads) as pool:
-            yield Crew(self.threads, lambda function, block: pool.submit(function, shared, block))
+    def sharing(self, shared: Any) -> Iterator[Crew]:
+        """A crew for several rounds of blocks. Each Dask worker is sent `shared` once."""
+        if self.dask is not None:
+            with connected(self.dask) as client:
+                shipment = Shipment(client, shared)
+                yield Crew(shipment.count_threads(), shipment.submit)
+            return
+        pool = ThreadPoolExecutor(self.threads, "recsim")
+        try:
+            yield Crew(self.threads, lambda work, block: pool.submit(work, shared, block).result)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
-class Crew:
-    def __init__(self, size, submit):
-        self.size, self._submit = size, submit
+@cache
+def _usable_cores() -> int:
+    """The least of the machine's cores, the process's affinity and its container's quota."""
+    from joblib import cpu_count
 
-    def map(self, function, blocks, *, progress=(0.0, 1.0)):
-        futures = (self._submit(function, block) for block in blocks)
-        pending = deque(islice(futures, 2 * self.size))
-        for done in range(1, len(blocks) + 1):
-            pending.extend(islice(futures, 1))
-            yield pending.popleft().result()
-            if progress:
-                advance(progress[0] + (progress[1] - progress[0]) * done / len(blocks))
+    return int(cpu_count())

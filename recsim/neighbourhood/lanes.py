@@ -1,0 +1,141 @@
+"""Vector instructions for the kernels, on any processor that LLVM knows.
+
+LLVM vectorises plain loops by itself, but keeps their sums in memory. `Lanes` stay in registers.
+Like Numba's own indexing, nothing here checks bounds.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from recsim.runtime.compiled import kernel
+
+LINE_BYTES = 64  # A cache line.
+MASK_BITS = 64
+
+
+def bare_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that allocates nothing, and so need not count references to each array it passes."""
+    compiled: Any = kernel(function)
+    compiled.targetoptions["_nrt"] = False
+    return compiled
+
+
+class Lanes(types.Type):
+    """A sum for each cell of a line: uint16 for bytes, float64 for floats."""
+
+    def __init__(self, cell: Any) -> None:
+        self.exact = cell == types.uint8
+        self.dtype = types.uint16 if self.exact else types.float64
+        self.count = 8 * LINE_BYTES // cell.bitwidth
+        super().__init__(f"Lanes({cell})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+@intrinsic
+def zero_lanes(typing_context: Any, lines: Any) -> Any:
+    """Empty sums for a line of this two-dimensional array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_value_type(signature.return_type)(None)
+
+    return Lanes(lines.dtype)(lines), generate
+
+
+@intrinsic(prefer_literal=True)
+def plus_line(typing_context: Any, sums: Any, factor: Any, lines: Any, at: Any, power: Any) -> Any:
+    """`sums + factor * lines[at] ** power`. Power 0 gives 1 for a cell with any bit set, else 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total, scale, array, line, _ = arguments
+        add, times = (builder.add, builder.mul) if sums.exact else (builder.fadd, builder.fmul)
+        scale = _repeat(builder, context.cast(builder, scale, factor, sums.dtype), sums.count)
+        start = builder.mul(line, line.type(sums.count))
+        cells = builder.load(_address(context, builder, lines, array, start, sums.count), align=1)
+        if power.literal_value == 0:
+            bits = ir.VectorType(ir.IntType(lines.dtype.bitwidth), sums.count)
+            present = builder.icmp_unsigned("!=", builder.bitcast(cells, bits), bits(None))
+            return add(total, builder.select(present, scale, total.type(None)))
+        cells = (builder.zext if sums.exact else builder.fpext)(cells, total.type)
+        return add(total, times(scale, cells if power.literal_value == 1 else times(cells, cells)))
+
+    return sums(sums, factor, lines, types.uint64, power), generate
+
+
+@intrinsic
+def add_lanes(typing_context: Any, totals: Any, sums: Any) -> Any:
+    """Add the lanes to the start of a float64 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, lanes = arguments
+        address = _address(context, builder, totals, array, cgutils.intp_t(0), sums.count)
+        before = builder.load(address, align=1)
+        added = builder.uitofp(lanes, before.type) if sums.exact else lanes
+        builder.store(builder.fadd(before, added), address, align=1)
+
+    return types.void(totals, sums), generate
+
+
+@intrinsic
+def reaching(typing_context: Any, scores: Any, start: Any, least: Any) -> Any:
+    """Bit i tells if `scores[start + i] >= least`, a number, or `>= least[i]`, an array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, first, bar = arguments
+        values = builder.load(_address(context, builder, scores, array, first, MASK_BITS), align=1)
+        if isinstance(least, types.Array):
+            address = _address(context, builder, least, bar, first.type(0), MASK_BITS)
+            bars = builder.load(address, align=1)
+        else:
+            bars = _repeat(builder, context.cast(builder, bar, least, scores.dtype), MASK_BITS)
+        return builder.bitcast(builder.fcmp_ordered(">=", values, bars), ir.IntType(MASK_BITS))
+
+    return types.uint64(scores, types.uint64, least), generate
+
+
+@intrinsic
+def lowest_bit(typing_context: Any, mask: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading `array.flat[index]`. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, keep_close, as_data = flag(0), flag(3), flag(1)
+        builder.call(function, [address, for_reading, keep_close, as_data])
+
+    return types.void(array, types.uint64), generate
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, count: int = 1) -> Any:
+    """Of `count` cells of a contiguous array, as one vector."""
+    data = context.make_array(kind)(context, builder, array).data
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
+    return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+
+
+def _repeat(builder: Any, value: Any, count: int) -> Any:
+    empty = ir.VectorType(value.type, count)(None)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), count)(None))

@@ -1,0 +1,243 @@
+"""Comparing the longest rows with all shorter ones, a dense panel at a time.
+
+A panel holds a few long rows, as one cache line for each column. Another row is compared with all
+of them at once, by adding up the lines of its own columns in vector registers. Each pair is worked
+out once, and offered to both its rows. Columns come in tiles, so that a panel stays in the cache.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recsim.neighbourhood.formulas import COUNT, XX, XY, YY, Formula, X, Y, score
+from recsim.neighbourhood.lanes import (
+    LINE_BYTES,
+    MASK_BITS,
+    add_lanes,
+    bare_kernel,
+    lowest_bit,
+    plus_line,
+    prefetch,
+    reaching,
+    zero_lanes,
+)
+from recsim.neighbourhood.rows import Rows, copied_runs
+from recsim.neighbourhood.selection import Shortlists, admit, key_of, score_of
+from recsim.neighbourhood.weighing import Weighed
+from recsim.runtime.compiled import step
+from recsim.runtime.workers import Workers
+
+TILE_COLUMNS = 1 << 16
+_MOST_BYTE_CELL = 64  # Past this, sums of 16 bits would have to be emptied too often.
+_LONGEST_RUN = 256  # Lines that stay in the first cache, for the next planes.
+_AHEAD = np.uint64(16)
+_ONE = np.uint64(1)
+
+
+class Tiled(NamedTuple):
+    """The rows by rank, cut into tiles of columns."""
+
+    formula: Formula
+    rows: Rows  # Row `tile * len(order) + rank`, with 16-bit indices within the tile.
+    weights: np.ndarray  # By column.
+    run: int  # How many lines may be added up before the lanes are emptied.
+    order: np.ndarray
+    x_terms: np.ndarray
+    y_terms: np.ndarray
+
+    @classmethod
+    def of(cls, weighed: Weighed, order: np.ndarray, cell: np.dtype, workers: Workers) -> "Tiled":
+        rows = weighed.rows
+        cuts = np.empty((count_tiles(len(weighed.weights)) + 1, len(order)), np.uint64)
+        _find_cuts(rows, order, cuts)
+        lengths = np.diff(cuts.view(np.int64), axis=0).ravel()
+        tiled = copied_runs(rows, cuts[:-1].ravel(), lengths, np.uint16, workers)
+        run = _LONGEST_RUN
+        if cell == np.uint8:
+            run = min(run, np.iinfo(np.uint16).max // int(tiled.values.max()) ** 2)
+        terms = weighed.x_terms[order], weighed.y_terms[order]
+        return cls(weighed.formula, tiled, weighed.weights, run, order, *terms)
+
+
+class Task(NamedTuple):
+    """Pairs of a long row and a later one, with the keys that offers to each must beat."""
+
+    long: range
+    later: range
+    long_floors: np.ndarray
+    later_floors: np.ndarray
+    k: int
+    cell: np.dtype
+
+
+class _Panel(NamedTuple):
+    first: int  # The rank of its first row.
+    lines: np.ndarray
+    lists: Shortlists  # A line for each of its rows.
+    least: np.ndarray  # The scores of their floors.
+    scores: np.ndarray
+
+
+class _Later(NamedTuple):
+    first: int
+    floors: np.ndarray
+    sums: np.ndarray  # By row, plane and lane. With one tile, a single row serves for all.
+    offered_ranks: np.ndarray
+    offered_keys: np.ndarray
+
+
+def count_tiles(width: int) -> int:
+    return -(-width // TILE_COLUMNS)
+
+
+def cell_type(weighed: Weighed) -> np.dtype:
+    """The narrowest type that holds a value times its column's weight."""
+    values = weighed.rows.values
+    if values.dtype != np.uint8:
+        return values.dtype
+    small = values.max() <= _MOST_BYTE_CELL and (weighed.weights == 1).all()
+    return np.dtype(np.uint8 if small else np.float32)
+
+
+def compare(tiled: Tiled, task: Task) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The pairs that beat their rows' floors, as arrays of ranks and of the keys offered them."""
+    lanes, width = LINE_BYTES // task.cell.itemsize, len(tiled.weights)
+    lines = _aligned_lines(min(width, TILE_COLUMNS), task.cell)
+    tiles = count_tiles(width)
+    sums = np.zeros((len(task.later) if tiles > 1 else 1, tiled.formula.planes, lanes))
+    most = lanes * len(task.later)
+    ranks, keys = np.empty(most, np.uint32), np.empty(most, np.uint64)
+    later = _Later(task.later.start, task.later_floors, sums, ranks, keys)
+    offers = []
+    for first in task.long[::lanes]:
+        floors = task.long_floors[first - task.long.start :][:lanes]
+        lists = Shortlists.empty(len(floors), task.k)
+        lists.floors[:] = floors
+        panel = _Panel(first, lines, lists, *np.zeros((2, MASK_BITS), np.float32))
+        offered = _compare_panel(tiled, tiles, panel, later)
+        offers.append((ranks[:offered].copy(), keys[:offered].copy()))
+        lanes_of_keys, slots = lists.keys.nonzero()
+        offers.append(((first + lanes_of_keys).astype(np.uint32), lists.keys[lanes_of_keys, slots]))
+    return offers
+
+
+def _aligned_lines(count: int, cell: np.dtype) -> np.ndarray:
+    memory = np.empty((count + 1) * LINE_BYTES, np.uint8)
+    aligned = memory[-memory.ctypes.data % LINE_BYTES :][: count * LINE_BYTES]
+    return aligned.view(cell).reshape(count, -1)
+
+
+@bare_kernel
+def _find_cuts(rows: Rows, order: np.ndarray, cuts: np.ndarray) -> None:
+    """Where each tile starts in each row, by bisection."""
+    for rank in range(len(order)):
+        low, end = rows.indptr[order[rank]], rows.indptr[order[rank] + 1]
+        cuts[0, rank], cuts[-1, rank] = low, end
+        for tile in range(1, len(cuts) - 1):
+            high = end
+            while low < high:
+                middle = (low + high) >> _ONE
+                before = rows.indices[middle] < tile * TILE_COLUMNS
+                low, high = (middle + _ONE, high) if before else (low, middle)
+            cuts[tile, rank] = low
+
+
+@bare_kernel
+def _compare_panel(tiled: Tiled, tiles: int, panel: _Panel, later: _Later) -> int:
+    """Returns the number of offers made to the later rows."""
+    for lane in range(len(panel.lists.floors)):
+        panel.least[lane] = score_of(panel.lists.floors[lane])
+    offered = 0
+    for tile in range(tiles):
+        indptr = tiled.rows.indptr[tile * len(tiled.order) :]
+        _fill(tiled, indptr, tiled.weights[tile * TILE_COLUMNS :], panel)
+        for rank in range(max(later.first, panel.first + 1), later.first + len(later.floors)):
+            sums = later.sums[rank - later.first if tiles > 1 else 0]
+            end = indptr[rank + 1]
+            start = indptr[rank]
+            while start < end:
+                stop = min(start + np.uint64(tiled.run), end)
+                _add_lines(tiled.rows, start, stop, panel.lines, sums)
+                start = stop
+            if tile == tiles - 1:
+                offered = _offer_pairs(tiled, rank, sums, panel, later, offered)
+    return offered
+
+
+@step
+def _fill(tiled: Tiled, indptr: np.ndarray, weights: np.ndarray, panel: _Panel) -> None:
+    lines = panel.lines
+    for at in range(lines.size):
+        lines.flat[at] = 0
+    for lane in range(len(panel.lists.floors)):
+        for at in range(indptr[panel.first + lane], indptr[panel.first + lane + 1]):
+            column = tiled.rows.indices[at]
+            cell = tiled.rows.values[at] * weights[column]
+            # A stored zero has its sign bit set, which tells it from no entry.
+            lines[column, lane] = cell if cell != 0 else -0.0
+
+
+@step
+def _add_lines(rows: Rows, start: int, stop: int, lines: np.ndarray, sums: np.ndarray) -> None:
+    """In several loops, since no more than three planes fit in the registers."""
+    final, lanes = np.uint64(len(rows.indices) - 1), np.uint64(lines.shape[1])
+    xy = zero_lanes(lines)
+    for at in range(start, stop):
+        prefetch(lines, rows.indices[min(at + _AHEAD, final)] * lanes)
+        xy = plus_line(xy, rows.values[at], lines, rows.indices[at], 1)
+    add_lanes(sums[XY], xy)
+    if len(sums) == COUNT + 1:
+        count = zero_lanes(lines)
+        for at in range(start, stop):
+            count = plus_line(count, 1, lines, rows.indices[at], 0)
+        add_lanes(sums[COUNT], count)
+    elif len(sums) > X:
+        count = x = xx = y = yy = zero_lanes(lines)
+        for at in range(start, stop):
+            column, value = rows.indices[at], rows.values[at]
+            count = plus_line(count, 1, lines, column, 0)
+            x = plus_line(x, value, lines, column, 0)
+            xx = plus_line(xx, value * value, lines, column, 0)
+        add_lanes(sums[COUNT], count)
+        add_lanes(sums[X], x)
+        add_lanes(sums[XX], xx)
+        for at in range(start, stop):
+            y = plus_line(y, 1, lines, rows.indices[at], 1)
+            yy = plus_line(yy, 1, lines, rows.indices[at], 2)
+        add_lanes(sums[Y], y)
+        add_lanes(sums[YY], yy)
+
+
+@step
+def _offer_pairs(
+    tiled: Tiled, rank: int, sums: np.ndarray, panel: _Panel, later: _Later, offered: int
+) -> int:
+    """Score a row against the panel's earlier rows, offer each pair both ways, clear the sums."""
+    first, scores = panel.first, panel.scores
+    last = min(first + len(panel.lists.floors), rank)
+    earlier = ~np.uint64(0) >> np.uint64(MASK_BITS - (last - first))
+    order = tiled.order[first:last]
+
+    score(tiled.formula, sums, np.int64(0), tiled.x_terms[rank], tiled.y_terms[first:last], scores)
+    floor = later.floors[rank - later.first]
+    passed = reaching(scores, 0, score_of(floor)) & earlier
+    while passed:
+        lane = lowest_bit(passed)
+        passed &= passed - _ONE
+        key = key_of(scores[lane], order[lane])
+        later.offered_ranks[offered], later.offered_keys[offered] = rank, key
+        offered += key > floor
+
+    if not tiled.formula.symmetric:
+        terms = tiled.x_terms[first:last]
+        score(tiled.formula, sums, np.int64(0), tiled.y_terms[rank], terms, scores)
+    passed = reaching(scores, 0, panel.least) & earlier
+    while passed:
+        lane = lowest_bit(passed)
+        passed &= passed - _ONE
+        admit(panel.lists, lane, key_of(scores[lane], tiled.order[rank]))
+        panel.least[lane] = score_of(panel.lists.floors[lane])
+
+    for at in range(sums.size):
+        sums.flat[at] = 0.0
+    return offered
