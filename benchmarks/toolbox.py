@@ -39,9 +39,8 @@ def synthetic_records(count: int, seed: int = 1) -> pd.DataFrame:
 def _beside(
     measure: str, ours: Callable[..., Any], x: Any, theirs: Callable[[], Any], **options: Any
 ) -> None:
-    ours(x[:50], measure=measure, **options)
-    expected, their_seconds = best_of(theirs, 2)
-    found, seconds = best_of(lambda: ours(x, measure=measure, threads=1, **options), 2)
+    expected, their_seconds = best_of(theirs)
+    found, seconds = best_of(lambda: ours(x, measure=measure, threads=1, **options))
     np.testing.assert_allclose(found[:500], expected[:500], atol=1e-6)
     detail = f"{seconds:.2f} s against {their_seconds:.2f} s"
     work = f"{measure}, {len(x):,} rows, 1 thread: time over the library's"
@@ -50,7 +49,7 @@ def _beside(
 
 def points() -> None:
     from scipy.spatial.distance import pdist, squareform
-    from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
+    from sklearn.metrics.pairwise import cosine_similarity, euclidean_distances, rbf_kernel
     from threadpoolctl import threadpool_limits
 
     x = np.random.default_rng(1).random((4_000, 50))
@@ -60,7 +59,8 @@ def points() -> None:
         return lambda: squareform(pdist(rows, metric, **options))
 
     with threadpool_limits(1):
-        for name in ("euclidean", "chebyshev", "canberra"):
+        _beside("euclidean", similarity.distances, x, partial(euclidean_distances, x))
+        for name in ("chebyshev", "canberra"):
             _beside(name, similarity.distances, x, scipy(x, name))
         _beside("manhattan", similarity.distances, x, scipy(x, "cityblock"))
         _beside("minkowski", similarity.distances, x[:1000], scipy(x[:1000], "minkowski", p=3), p=3)
@@ -95,7 +95,10 @@ def sequences() -> None:
     genes = ["".join(random.choice(list("ACGT"), 200)) for _ in range(100)]
     align = PairwiseAligner(match_score=1, mismatch_score=-1, gap_score=-1).score
     _beside(
-        "alignment", similarity.pairwise, genes, lambda: [[align(a, b) for b in genes] for a in genes]
+        "alignment",
+        similarity.pairwise,
+        genes,
+        lambda: [[align(a, b) for b in genes] for a in genes],
     )
 
 
@@ -108,7 +111,12 @@ def records() -> None:
     found, seconds = best_of(lambda: similarity.distances(frame, measure="gower", threads=1))
     np.testing.assert_allclose(found, expected, atol=1e-6)
     detail = f"{seconds:.2f} s against {their_seconds:.2f} s, equal values"
-    show("Gower, 5,000 synthetic rows, 1 thread: speed-up", their_seconds / seconds, detail, at_least=3)
+    show(
+        "Gower, 5,000 synthetic rows, 1 thread: speed-up",
+        their_seconds / seconds,
+        detail,
+        at_least=3,
+    )
 
 
 def _content(columns: dict[str, list[Any]]) -> Any:
@@ -160,8 +168,13 @@ def home_depot() -> None:
     detail = f"{seconds:.2f} s against {their_seconds:.1f} s"
     show("content neighbours, Home Depot: speed-up", their_seconds / seconds, detail, at_least=2)
     for n in (10, K):
-        found = sum((graph.row(row)[1][:n] >= cut - 1e-5).sum() for row, cut in enumerate(exact[:, n - 1]))
-        show(f"content neighbours, Home Depot: share of the exact top {n}", found / (exact[:, :n] > 0).sum())
+        found = sum(
+            (graph.row(row)[1][:n] >= cut - 1e-5).sum() for row, cut in enumerate(exact[:, n - 1])
+        )
+        show(
+            f"content neighbours, Home Depot: share of the exact top {n}",
+            found / (exact[:, :n] > 0).sum(),
+        )
 
 
 PARTS = {part.__name__: part for part in (points, sequences, records, content, home_depot)}

@@ -59,7 +59,12 @@ def cluster(
 
     rows: list[dict[str, Any]] = []
     for label, size, silhouette, members in found.clusters:
-        row = {"cluster": label, "size": size, "silhouette": _finite(silhouette), "typical": members}
+        row = {
+            "cluster": label,
+            "size": size,
+            "silhouette": _finite(silhouette),
+            "typical": members,
+        }
         if titles:
             row["titles"] = [titles.get(str(member)) for member in members]
         rows.append(row)

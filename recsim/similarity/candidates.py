@@ -63,7 +63,9 @@ def _split_common(features: csr_array, order: np.ndarray) -> csr_array:
     """
     by_feature = features[order].astype(np.float32).tocsc()
     sizes = np.diff(by_feature.indptr).astype(np.int64)
-    budget = np.clip(_AMPLE_WORK, _LEAST_WORK_PER_RECORD * len(order), _WORK_PER_RECORD * len(order))
+    budget = np.clip(
+        _AMPLE_WORK, _LEAST_WORK_PER_RECORD * len(order), _WORK_PER_RECORD * len(order)
+    )
     largest = len(order)
     while largest > _SMALLEST_GROUP and sizes @ np.minimum(sizes, largest) > budget:
         largest = largest * 4 // 5

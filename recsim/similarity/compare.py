@@ -32,7 +32,9 @@ def pairwise(
     """
     if scale not in (None, "max"):
         raise InputError(f'scale={scale!r} is unknown. Use "max", or leave it out.')
-    return _matrix(Scorer.similarities if scale is None else _scaled, x, y, measure, threads, options)
+    return _matrix(
+        Scorer.similarities if scale is None else _scaled, x, y, measure, threads, options
+    )
 
 
 def distances(

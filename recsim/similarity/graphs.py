@@ -103,7 +103,9 @@ def _best_entries(graph: sparse.csr_array, k: int) -> Graph:
 
 def _check_square(matrix: Any, y: Any, what: str) -> None:
     if y is not None or matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"{what} must be square, and come alone as x. Its shape is {matrix.shape}.")
+        raise InputError(
+            f"{what} must be square, and come alone as x. Its shape is {matrix.shape}."
+        )
 
 
 _UNLINKED = "0, and 1 with itself"

@@ -106,7 +106,9 @@ def _attribute_scores(
 
 def _title_features(titles: list[list[str]]) -> Bag:
     """The words, and the title's two ends: one typo can't change both, even in a single word."""
-    ends = ((text[:_END_LETTERS] + "-", "-" + text[-_END_LETTERS:]) for text in map("".join, titles))
+    ends = (
+        (text[:_END_LETTERS] + "-", "-" + text[-_END_LETTERS:]) for text in map("".join, titles)
+    )
     bags = ((*words, *end) if words else () for words, end in zip(titles, ends, strict=True))
     rows = tfidf(count_members(bags))
     return Bag(rows, np.diff(rows.indptr) > 0, is_set=False)

@@ -12,9 +12,11 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from recsim.errors import InputError
 from recsim.similarity.inputs import check_dense, number_rows, stacked, unstacked
 from recsim.similarity.measure import Comparison, Measure
-from recsim.similarity.products import on_both
+from recsim.similarity.products import by_euclidean, on_both
 
 _ORIGIN = "a row of zeros is the origin"
+# From here on, a matrix product beats SciPy's loop by more than its kernel takes to load.
+_WIDE, _MANY_PAIRS = 32, 1_000_000
 
 
 def scipy_scorer(metric: str, **options: Any) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
@@ -42,6 +44,8 @@ def _sparse_or_dense(metric: str, x: Any, y: Any) -> Comparison:
         from sklearn.metrics import pairwise_distances
 
         score = partial(pairwise_distances, metric=metric)
+    elif metric == "euclidean" and left.shape[1] >= _WIDE and len(left) * len(right) >= _MANY_PAIRS:
+        return by_euclidean(left, right)
     return Comparison(left, right, score, points=(lambda: left) if metric == "euclidean" else None)
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.data.graph import Graph
 from recsim.neighbourhood.search import find_neighbours
+from recsim.runtime.compiled import kernel
 from recsim.runtime.workers import Workers
 from recsim.similarity.bags import unit_rows, with_values
 from recsim.similarity.measure import Comparison
@@ -16,6 +17,7 @@ from recsim.similarity.measure import Comparison
 # From x.y, x.x and y.y to the measure.
 Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _CELLS_IN_CACHE = 50_000
+_CANCELLED = 1e-4  # Below this share, x.x + y.y - 2 x.y has lost too many digits to be used.
 
 
 def by_products(left: Any, right: Any, formula: Formula) -> Comparison:
@@ -23,7 +25,9 @@ def by_products(left: Any, right: Any, formula: Formula) -> Comparison:
         products = _products(left, right)
         left_squares, right_squares = _squares(left)[:, None], _squares(right)
         step = max(_CELLS_IN_CACHE // len(right_squares), 1)
-        scores = np.empty_like(products, formula(products[:0], left_squares[:0], right_squares).dtype)
+        scores = np.empty_like(
+            products, formula(products[:0], left_squares[:0], right_squares).dtype
+        )
         for start in range(0, len(products), step):
             rows = slice(start, start + step)
             scores[rows] = formula(products[rows], left_squares[rows], right_squares)
@@ -51,6 +55,35 @@ def by_cosine(left: Any, right: Any) -> Comparison:
         search=search if is_sparse else None,
         points=lambda: left,
     )
+
+
+def by_euclidean(left: np.ndarray, right: np.ndarray) -> Comparison:
+    def score(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        cells = _products(left, right)
+        _to_distances(cells, left, right, _squares(left), _squares(right))
+        return cells
+
+    left, right = on_both(lambda rows: np.array(rows, np.float64), left, right)
+    return Comparison(left, right, score, wants_threads=False, points=lambda: left)
+
+
+@kernel
+def _to_distances(
+    products: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    left_squares: np.ndarray,
+    right_squares: np.ndarray,
+) -> None:
+    for row in range(len(left)):
+        for column in range(len(right)):
+            both = left_squares[row] + right_squares[column]
+            square = both - 2 * products[row, column]
+            if not square > _CANCELLED * both:
+                square = 0.0
+                for axis in range(left.shape[1]):
+                    square += (left[row, axis] - right[column, axis]) ** 2
+            products[row, column] = np.sqrt(square)
 
 
 def indicators(left: Any, right: Any) -> tuple[Any, Any]:
