@@ -19,9 +19,9 @@ from recsim.queries.similar import QueryVectors, similar_queries
 from recsim.queries.spelling import find_slips
 from recsim.queries.tally import tally
 from recsim.queries.text_index import TextIndex
-from recsim.queries.wording import Bags, variant_key, words
+from recsim.queries.wording import Bags, singular, variant_key, words
 from recsim.runtime.workers import Workers
-from recsim.similarity.bags import unit_rows
+from recsim.similarity.bags import unit_rows, words_of
 
 
 class _Shown(NamedTuple):
@@ -47,20 +47,16 @@ def fit_related(
     """`items` holds every clicked item, and `titles` goes by its positions."""
     shown = _read(log, items, settings, blocked)
     bags = list(map(words, shown.texts))
-    query_words = Bags.of(bags)
-    clicked_words, slips = csr_array((len(bags), 0), dtype=np.float32), {}
-    if titles and shown.clicks.linking.nnz:
-        clicked_words, in_titles = title_words(shown.clicks.linking, titles, workers.local)
-        slips = find_slips(query_words, shown.votes, clicked_words, in_titles)
-    misspelt = query_words.counts @ np.array([word in slips for word in query_words.words]) > 0
-
+    typed, clicked, misspelt = _words(bags, titles, shown, workers.local)
     signals = QueryVectors.of(
-        [shown.clicks.linking, clicked_words, shown.visits],
+        [shown.clicks.linking, clicked.counts, shown.visits],
         [settings.clicks_weight, settings.titles_weight, settings.visits_weight],
     )
-    popularity = np.where(misspelt, 0, _popularity(shown.votes)).astype(np.float32)
+    popularity = np.log1p(shown.votes) / np.log1p(shown.votes.max(initial=1))
+    popularity = np.where(misspelt, 0, popularity).astype(np.float32)
     graph = similar_queries(signals, popularity, settings, workers)
-    families, family, head_of = _families(shown.texts, bags, popularity)
+    families, family = numbered(list(map(variant_key, shown.texts, bags)))
+    by_family = group(family, descending(popularity)).order
     labels = _clusters(signals.rows, settings.clusters, workers.local)
     summary = shown.summary | {
         "misspelt": int(misspelt.sum()),
@@ -73,13 +69,13 @@ def fit_related(
         queries=Vocabulary.of(shown.texts)[0],
         spellings=spellings,
         spelling_of=spelling_of,
-        families=families,
-        head_of=head_of,
+        families=Vocabulary.of(families)[0],
+        head_of=by_family[run_starts(family[by_family])],
         traits=Traits(popularity, shown.support.astype(np.float32), family, labels),
         graph=graph,
         signals=signals,
         clicks=SparseRows.of(shown.clicks.shares),
-        text=TextIndex.of(query_words.renamed(lambda word: slips.get(word, word)), shown.votes),
+        text=TextIndex.of(typed, clicked, shown.votes),
         summary=summary,
         notes=notes_on(summary, settings, log),
     )
@@ -113,17 +109,18 @@ def _read(
     )
 
 
-def _popularity(votes: np.ndarray) -> np.ndarray:
-    return np.log1p(votes) / np.log1p(votes.max(initial=1))
-
-
-def _families(
-    texts: list[str], bags: list[list[str]], popularity: np.ndarray
-) -> tuple[Vocabulary, np.ndarray, np.ndarray]:
-    """The variant keys, each query's among them, and the most popular query of each."""
-    keys, family = numbered(list(map(variant_key, texts, bags)))
-    order = group(family, descending(popularity)).order
-    return Vocabulary.of(keys)[0], family, order[run_starts(family[order])]
+def _words(
+    bags: list[list[str]], titles: list[str | None] | None, shown: _Shown, workers: Workers
+) -> tuple[Bags, Bags, np.ndarray]:
+    """By query: its own words and its clicked titles', both corrected, and whether it's misspelt."""
+    typed, clicks = Bags.of(bags), shown.clicks.linking
+    if not (titles and clicks.nnz):
+        return typed, Bags.of([[]] * len(bags)), np.zeros(len(bags), bool)
+    titled = Bags.of([words_of(str(title or "")) for title in titles]).renamed(singular)
+    slips = find_slips(typed, shown.votes, clicks, titled)
+    misspelt = typed.counts @ np.array([word in slips for word in typed.words]) > 0
+    typed, titled = (side.renamed(lambda word: slips.get(word, word)) for side in (typed, titled))
+    return typed, title_words(clicks, titled, workers), misspelt
 
 
 def _clusters(vectors: SparseRows, wanted: int | None, workers: Workers) -> np.ndarray:

@@ -24,7 +24,9 @@ def shown_queries(
     used = tally.votes > 0
     too_few = used & (tally.people < settings.min_users)
     fruitless = used & ~too_few & _finds_nothing(tally.searches, len(tally.texts))
-    held = dict(few_users=int(too_few.sum()), no_results=int(fruitless.sum()), personal=0, blocked=0)
+    held = dict(
+        few_users=int(too_few.sum()), no_results=int(fruitless.sum()), personal=0, blocked=0
+    )
     blocked_keys = {key_of_query(query) for query in blocked}
     shown = []
     for position in np.flatnonzero(used & ~too_few & ~fruitless).tolist():

@@ -4,14 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim.data.graph import Graph
 from recsim.queries.arrays import bisect
 from recsim.runtime.compiled import kernel, step
 
 ANY_CLUSTER = -1
-SECOND_HAND = 0.7  # What a near query's best neighbour is worth, beside that query itself.
-MATCH_POWER = 3  # Half the words in common is worth far less than half.
-NEAR_THE_BEST = 0.7
 
 
 class Traits(NamedTuple):
@@ -42,13 +38,15 @@ def rank(
     for candidate in range(len(candidates)):
         query = candidates[candidate]
         family = traits.family[query]
-        if family == own_family or _is_among(blocked_families, family):
+        if family == own_family or is_among(blocked_families, family):
             continue
         if cluster != ANY_CLUSTER and traits.cluster[query] != cluster:
             continue
         blend = similarity[candidate] ** np.float32(1 - popularity_weight)
         blend *= traits.popularity[query] ** np.float32(popularity_weight)
-        score = np.float32(blend * traits.support[query] ** np.float32(support_weight))
+        if support_weight:
+            blend *= traits.support[query] ** np.float32(support_weight)
+        score = np.float32(blend)
         # Take the place of the family's entry if it has one, or else a new place at the end.
         at = 0
         while at < count and traits.family[best[at]] != family:
@@ -64,44 +62,12 @@ def rank(
     return best[:count], scores[:count]
 
 
-@kernel
-def reach(
-    traits: Traits,
-    graph: Graph,
-    nearest: np.ndarray,
-    matches: np.ndarray,
-    own_family: int,
-    blocked_families: np.ndarray,
-    neighbours_each: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A text's nearest queries and their neighbours: candidates, similarities and go-betweens."""
-    room = len(nearest) * (neighbours_each + 1)
-    candidates, via = np.empty(room, np.int32), np.empty(room, np.int32)
-    similarity = np.empty(room, np.float32)
-    count, least = 0, 0.0
-    for at in range(len(nearest)):
-        query, worth = nearest[at], matches[at] ** MATCH_POWER
-        if matches[at] < least or _is_among(blocked_families, traits.family[query]):
-            continue
-        if traits.family[query] != own_family:
-            least = max(least, NEAR_THE_BEST * matches[at])
-        if traits.popularity[query] > 0:
-            candidates[count], similarity[count], via[count] = query, worth, query
-            count += 1
-        start = graph.indptr[query]
-        for entry in range(start, min(graph.indptr[query + 1], start + neighbours_each)):
-            similarity[count] = worth * SECOND_HAND * graph.scores[entry] / graph.scores[start]
-            candidates[count], via[count] = graph.indices[entry], query
-            count += 1
-    return candidates[:count], similarity[:count], via[:count]
-
-
 @step
 def _beats(score: float, query: int, other_score: float, other: int) -> bool:
     return score > other_score or (score == other_score and query < other)
 
 
 @step
-def _is_among(ascending: np.ndarray, value: int) -> bool:
+def is_among(ascending: np.ndarray, value: int) -> bool:
     at = bisect(ascending, value, 0, len(ascending))
     return at < len(ascending) and ascending[at] == value

@@ -16,13 +16,12 @@ from recsim.data.scored import Scored
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import InputError, NotBuiltError
 from recsim.limits import MAX_QUERY_CHARACTERS
-from recsim.queries.ranking import ANY_CLUSTER, Traits, rank, reach
+from recsim.queries.ranking import ANY_CLUSTER, Traits, rank
 from recsim.queries.arrays import SparseRows
 from recsim.queries.text_index import TextIndex
 from recsim.queries.similar import QueryVectors
 from recsim.queries.wording import key_of_query, variant_key, words
 
-NEIGHBOURS_OF_NEAREST = 20
 QUERIES_FOR_ITEMS = 10
 NEIGHBOURS_SHARE = 0.5  # What all the neighbours' clicks may weigh, beside the query's own.
 
@@ -47,7 +46,7 @@ class QueryCluster(NamedTuple):
 
 
 class _Candidates(NamedTuple):
-    queries: np.ndarray  # With repeats, where several near queries lead to one.
+    queries: np.ndarray
     similarity: np.ndarray
     via: np.ndarray | None  # None for a known query's own neighbours.
     anchor: int  # The input, or its nearest known query.
@@ -106,7 +105,7 @@ class RelatedSearches:
         other = self.queries.position(_cleaned(suggestion))
         if other not in best:
             return None
-        at = np.where(found.queries == other, found.similarity, -1).argmax()
+        at = (found.queries == other).argmax()
         similarity = float(found.similarity[at])
         if found.via is None:
             via, parts = None, [*self.signals.parts(found.anchor, other).tolist(), 0.0]
@@ -203,9 +202,8 @@ class RelatedSearches:
         typed = words(text)
         family = self.families.position(variant_key(text, typed))
         variant = UNKNOWN if family == UNKNOWN else self.head_of.item(family)
-        nearest, matches = self.text.nearest(self.text.read(typed), variant, self.traits.popularity)
-        queries, similarity, via = reach(
-            self.traits, self.graph, nearest, matches, family, barred, NEIGHBOURS_OF_NEAREST
+        queries, similarity, via = self.text.candidates(
+            typed, variant, family, self.traits, self.graph, barred
         )
         # The ranking is compiled for read-only arrays, which is what the graph's rows are.
         queries.flags.writeable = similarity.flags.writeable = False

@@ -10,9 +10,9 @@ from scipy.sparse import csr_array, vstack
 
 from recsim.queries.arrays import from_entries, group, heaviest, run_starts
 from recsim.queries.tally import Rows, Searches
-from recsim.queries.wording import Bags, singular
+from recsim.queries.wording import Bags
 from recsim.runtime.workers import Workers
-from recsim.similarity.bags import column_sizes, row_of_entries, tfidf, unit_rows, with_values, words_of
+from recsim.similarity.bags import column_sizes, row_of_entries, tfidf, unit_rows, with_values
 
 CLICKS_PER_VOTER = 3  # A voter who clicks more items for one query shares this many among them.
 MOST_LONE_CLICKS = 5  # On one item by one voter, under queries where nobody else clicks it.
@@ -56,17 +56,16 @@ def count_clicks(rows: Rows, item: np.ndarray, shape: tuple[int, int], guarded: 
     return Clicks(with_values(shares, shares.data / totals), unit_rows(links).astype(np.float32))
 
 
-def title_words(
-    clicks: csr_array, titles: list[str | None], workers: Workers
-) -> tuple[csr_array, list[str]]:
-    """The heaviest TF-IDF words of each query's clicked items, and the columns' words."""
-    counts, words = Bags.of([words_of(str(title or "")) for title in titles]).renamed(singular)
+def title_words(clicks: csr_array, titles: Bags, workers: Workers) -> Bags:
+    """The heaviest TF-IDF words of each query's clicked items."""
+    counts = titles.counts
     most = max(EVERYWHERE * np.count_nonzero(np.diff(counts.indptr)), FEWEST_TITLES)
-    counts.data[column_sizes(counts)[counts.indices] >= most] = 0
-    counts.eliminate_zeros()
-    shared = clicks, tfidf(counts).astype(np.float32)
-    starts = range(0, max(clicks.shape[0], 1), _ROWS_PER_BLOCK)
-    return vstack(list(workers.map(_words_of_block, shared, starts)), format="csr"), words
+    telling = np.flatnonzero(column_sizes(counts) < most)
+    starts = range(0, clicks.shape[0], _ROWS_PER_BLOCK)
+    blocks = workers.map(
+        _words_of_block, (clicks, tfidf(counts[:, telling]).astype(np.float32)), starts
+    )
+    return Bags(vstack(list(blocks), format="csr"), [titles.words[at] for at in telling])
 
 
 def find_steps(searches: Searches, usable: np.ndarray) -> Steps:

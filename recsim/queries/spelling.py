@@ -12,12 +12,13 @@ from rapidfuzz.distance import OSA
 from scipy.sparse import csr_array
 
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.queries.arrays import heaviest, run_starts
+from recsim.queries.arrays import run_starts
 from recsim.queries.wording import Bags
+from recsim.similarity.bags import column_sizes
 
 SHORTEST_FOR_EDITS = (4, 7)  # Letters that a typed word needs for one edit, and for two.
 MOST_CANDIDATES = 30  # For one deletion.
-TITLE_WORDS_TRIED = 40
+MOST_TITLES_OF_A_SLIP, RARER_IN_TITLES = 5, 100  # Titles have slips too.
 
 _PREFIX = 8
 _BASE = 0x9E3779B1
@@ -79,27 +80,30 @@ class Speller:
         ]
 
 
-def find_slips(
-    queries: Bags, votes: np.ndarray, clicked: csr_array, title_words: list[str]
-) -> dict[str, str]:
+def find_slips(queries: Bags, votes: np.ndarray, clicks: csr_array, titles: Bags) -> dict[str, str]:
     """The queries' words that look like slips of the finger, and the word meant by each.
 
-    A slip is in no title, and is close to a more searched word in the titles that its searchers
-    clicked. `clicked` is queries x title words.
+    A slip is in next to no titles, and is close to a word that is both more searched and in the
+    titles that the slip's searchers clicked.
     """
-    usage = dict(zip(queries.words, (queries.counts.T @ votes).tolist(), strict=True))
-    titled = set(title_words)
-    odd = [at for at, word in enumerate(queries.words) if word not in titled]
-    found = heaviest(queries.counts.T.tocsr()[odd] @ clicked, TITLE_WORDS_TRIED).tocoo()
-    slips = {}
-    lightest_first = np.argsort(found.data, kind="stable")
-    for row, column in np.column_stack(found.coords)[lightest_first].tolist():
-        word, meant = queries.words[odd[row]], title_words[column]
-        # A slip is seldom in the first letter, where "camp" and "lamp" differ.
-        likely = word[0] == meant[0] and usage.get(meant, 0) > usage[word]
-        if likely and OSA.distance(word, meant) <= edits_allowed(word):
-            slips[word] = meant
-    return slips
+    usage = queries.counts.T @ votes
+    place = {word: at for at, word in enumerate(titles.words)}
+    column = np.array([place.get(word, UNKNOWN) for word in queries.words], np.int64)
+    in_titles = np.append(column_sizes(titles.counts), 0)[column]
+    odd, usual = np.flatnonzero(in_titles <= MOST_TITLES_OF_A_SLIP), np.flatnonzero(in_titles)
+    pairs = (queries.counts.T.tocsr()[odd] @ clicks @ titles.counts[:, column[usual]]).tocoo()
+    slip, meant = odd[pairs.row], usual[pairs.col]
+    initial = np.array(queries.words, "U1")
+    likely = (usage[meant] > usage[slip]) & (in_titles[meant] > RARER_IN_TITLES * in_titles[slip])
+    # A slip is seldom in the first letter, where "camp" and "lamp" differ.
+    likely = np.flatnonzero(likely & (initial[meant] == initial[slip]))
+    likely = likely[np.argsort(usage[meant[likely]], kind="stable")]  # The most searched wins.
+    spelt = (map(queries.words.__getitem__, side[likely].tolist()) for side in (slip, meant))
+    return {
+        word: other
+        for word, other in zip(*spelt, strict=True)
+        if OSA.distance(word, other) <= edits_allowed(word)
+    }
 
 
 def edits_allowed(word: str) -> int:

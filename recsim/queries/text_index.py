@@ -1,45 +1,91 @@
-"""The known queries nearest to any text, by its words and their spelling."""
+"""Suggestions for any text, through the known queries nearest to it in words and spelling."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from recsim.data.graph import Graph
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.queries.arrays import SparseRows, descending, from_entries, group, run_origins
+from recsim.queries.arrays import (
+    SparseRows,
+    descending,
+    from_entries,
+    group,
+    heaviest,
+    numbered,
+    run_origins,
+)
+from recsim.queries.ranking import Traits, is_among
 from recsim.queries.spelling import Speller, edits_allowed
 from recsim.queries.wording import FILLERS, Bags
-from recsim.runtime.compiled import kernel
+from recsim.runtime.compiled import kernel, step
 from recsim.similarity.bags import column_sizes, row_of_entries, unit_rows, with_values
 
-MOST_WORDS = 12  # Of the input. With the next two, this bounds the work of a request.
-MOST_CORRECTIONS = 3
-QUERIES_PER_WORD = 200
-MOST_NEAREST = 10
-LEAST_MATCH = 0.35
-LONGEST_COMPOUND = 24
+# These bound the work of a request.
+MOST_WORDS, MOST_CORRECTIONS, LONGEST_COMPOUND = 12, 3, 24
+QUERIES_PER_WORD, MOST_NEAREST, NEIGHBOURS_EACH = 200, 16, 16
+
+TITLE_WORDS, TITLES_SHARE = 8, 0.6
+LEAST_COSINE = 0.35
+NEAR_THE_BEST = 0.2
+OWN_SHARE = 0.2  # Of a candidate's similarity. The rest is the vote of the nearest queries.
+SECOND_HAND = 0.7  # A near query's vote for its best neighbour, beside that for itself.
+ODD_WORDING = 0.6  # A word that no other query has is often a slip or a serial number.
+
+_SLOTS = 2 * MOST_NEAREST * NEIGHBOURS_EACH
+
+
+class Lookup(NamedTuple):
+    rarity: np.ndarray  # float32 by word; the last is an unknown word's.
+    vectors: SparseRows  # Queries x words, of length 1.
+    champions: SparseRows  # Words x the queries in which each weighs most.
+    is_odd: np.ndarray  # By query: whether it has a word that no other has.
 
 
 @dataclass(frozen=True, eq=False)
 class TextIndex:
     speller: Speller
-    rarity: np.ndarray  # float32 by word; the last is an unknown word's.
-    vectors: SparseRows  # Queries x words, of length 1.
-    champions: SparseRows  # Words x the queries in which each weighs most.
+    lookup: Lookup
 
     @classmethod
-    def of(cls, queries: Bags, votes: np.ndarray) -> "TextIndex":
-        counts = queries.counts
-        speller = Speller.of(Vocabulary.of(queries.words)[0], counts.T @ votes)
-        sizes = np.append(column_sizes(counts), 1)
-        rarity = np.log1p(max(len(votes), 1) / sizes).astype(np.float32)
-        vectors = unit_rows(with_values(counts, rarity[counts.indices])).astype(np.float32)
+    def of(cls, queries: Bags, clicked: Bags, votes: np.ndarray) -> "TextIndex":
+        """A query is found by its own words and, less, by those of its clicked titles."""
+        words, columns = numbered(queries.words + clicked.words)
+        typed = queries.moved(columns, len(words))
+        titled = heaviest(clicked.moved(columns[len(queries.words) :], len(words)), TITLE_WORDS)
+        sizes = np.maximum(column_sizes(typed), column_sizes(titled))
+        rarity = np.log1p(max(len(votes), 1) / np.append(sizes, 1).clip(1)).astype(np.float32)
+        own = unit_rows(with_values(typed, rarity[typed.indices]))
+        vectors = unit_rows(own + TITLES_SHARE * unit_rows(titled)).astype(np.float32)
         query, word, weight = row_of_entries(vectors.indptr), vectors.indices, vectors.data
         order = group(word, descending(weight * np.log2(2 + votes[query]) ** 0.25)).order
         kept = order[np.arange(len(order)) - run_origins(word[order]) < QUERIES_PER_WORD]
-        champions = from_entries(weight[kept], word[kept], query[kept], counts.shape[::-1])
-        return cls(speller, rarity, SparseRows.of(vectors), SparseRows.of(champions))
+        champions = from_entries(weight[kept], word[kept], query[kept], typed.shape[::-1])
+        return cls(
+            Speller.of(Vocabulary.of(words)[0], typed.T @ votes),
+            Lookup(rarity, *map(SparseRows.of, (vectors, champions)), typed @ (sizes == 1) > 0),
+        )
 
-    def read(self, typed: list[str]) -> list[int]:
+    def candidates(
+        self,
+        typed: list[str],
+        variant: int,
+        family: int,
+        traits: Traits,
+        graph: Graph,
+        blocked_families: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Queries, their similarities to the text, and the near query that led to each.
+
+        `variant` and `family` are those of a known variant of the text, or UNKNOWN.
+        """
+        read = self._read(typed)
+        known, unknown = np.array(sorted(set(read) - {UNKNOWN}), np.int32), read.count(UNKNOWN)
+        nearest, matches = _nearest(self.lookup, traits.popularity, known, unknown, variant)
+        return _vote(traits, graph, self.lookup.is_odd, nearest, matches, family, blocked_families)
+
+    def _read(self, typed: list[str]) -> list[int]:
         """The known word that each typed one stands for, or UNKNOWN."""
         known, corrections = [], 0
         for word in [word for word in typed if word not in FILLERS][:MOST_WORDS]:
@@ -53,21 +99,6 @@ class TextIndex:
             known.append(position)
         return known
 
-    def nearest(
-        self, known: list[int], variant: int, popularity: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The best matches and their cosines, best first. `variant`, if known, matches fully."""
-        distinct = set(known) - {UNKNOWN}
-        return _nearest(
-            self.vectors,
-            self.champions,
-            self.rarity,
-            popularity,
-            np.array(sorted(distinct), np.int32),
-            known.count(UNKNOWN),
-            variant,
-        )
-
     def _split(self, word: str) -> list[int]:
         """Two known words that were typed without the space between them."""
         position = self.speller.words.position
@@ -80,43 +111,95 @@ class TextIndex:
 
 @kernel
 def _nearest(
-    vectors: SparseRows,
-    champions: SparseRows,
-    rarity: np.ndarray,
-    popularity: np.ndarray,
-    words: np.ndarray,
-    unknown_words: int,
-    variant: int,
+    lookup: Lookup, popularity: np.ndarray, words: np.ndarray, unknown_words: int, variant: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The best matches, best first: cosine^4 x the share of the known words that they have."""
+    rarity, vectors, champions, _ = lookup
     squares = unknown_words * rarity[-1] ** 2
     for word in words:
         squares += rarity[word] ** 2
-    length = np.sqrt(squares)
     queries, matches = np.empty(MOST_NEAREST + 1, np.int32), np.empty(MOST_NEAREST + 1, np.float32)
     queries[0], matches[0] = variant, 1
     count = int(variant != UNKNOWN)
     for word in words:
         for champion in range(champions.indptr[word], champions.indptr[word + 1]):
             query = champions.indices[champion]
-            product = 0.0
+            product, shared = 0.0, 0
             for entry in range(vectors.indptr[query], vectors.indptr[query + 1]):
                 for other in words:
                     if other == vectors.indices[entry]:
                         product += vectors.values[entry] * rarity[other]
-            match = np.float32(min(product / length, 1.0))
-            if match < (LEAST_MATCH if count < MOST_NEAREST else matches[count - 1]):
-                continue
-            is_new = True
-            for at in range(count):
-                is_new &= queries[at] != query
-            if is_new:
-                at = count
-                while at and (matches[at - 1], popularity[queries[at - 1]]) < (
-                    match,
-                    popularity[query],
-                ):
-                    queries[at], matches[at] = queries[at - 1], matches[at - 1]
-                    at -= 1
-                queries[at], matches[at] = query, match
-                count = min(count + 1, MOST_NEAREST)
+                        shared += 1
+            squared = min(product * product / squares, 1.0)
+            match = np.float32(squared * squared * shared / len(words))
+            if squared >= LEAST_COSINE**2 and (count < MOST_NEAREST or match >= matches[count - 1]):
+                count = _insert(queries, matches, count, query, match, popularity)
     return queries[:count], matches[:count]
+
+
+@step
+def _insert(
+    queries: np.ndarray,
+    matches: np.ndarray,
+    count: int,
+    query: int,
+    match: float,
+    popularity: np.ndarray,
+) -> int:
+    for at in range(count):
+        if queries[at] == query:
+            return count
+    at = count
+    while at and (matches[at - 1], popularity[queries[at - 1]]) < (match, popularity[query]):
+        queries[at], matches[at] = queries[at - 1], matches[at - 1]
+        at -= 1
+    queries[at], matches[at] = query, match
+    return min(count + 1, MOST_NEAREST)
+
+
+@kernel
+def _vote(
+    traits: Traits,
+    graph: Graph,
+    is_odd: np.ndarray,
+    nearest: np.ndarray,
+    matches: np.ndarray,
+    own_family: int,
+    blocked_families: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each near query votes for itself and its neighbours, so what they agree on comes first."""
+    total = best = least = 0.0
+    for at in range(len(nearest)):
+        family = traits.family[nearest[at]]
+        if matches[at] < least or is_among(blocked_families, family):
+            matches[at] = 0
+        elif family != own_family:
+            least = max(least, NEAR_THE_BEST * matches[at])
+        total, best = total + matches[at], max(best, matches[at])
+
+    queries, via = np.empty(_SLOTS, np.int32), np.empty(_SLOTS, np.int32)
+    similarity = np.zeros(_SLOTS, np.float32)
+    places, count = np.zeros(_SLOTS, np.int32), 0  # A hash table of 1 + a query's place in those.
+    for at in range(len(nearest)):
+        if not matches[at]:
+            continue
+        voter, vote = nearest[at], (1 - OWN_SHARE) * best * matches[at] / total
+        start, end = graph.indptr[voter], graph.indptr[voter + 1]
+        for entry in range(start - 1, min(end, start + NEIGHBOURS_EACH)):
+            if entry < start:
+                query, worth = voter, vote + OWN_SHARE * matches[at]
+            else:
+                query = graph.indices[entry]
+                worth = SECOND_HAND * vote * graph.scores[entry] / graph.scores[start]
+            if not traits.popularity[query]:
+                continue
+            slot = query * 0x9E3779B1 % _SLOTS
+            while places[slot] and queries[places[slot] - 1] != query:
+                slot = (slot + 1) % _SLOTS
+            if not places[slot]:
+                queries[count], via[count] = query, voter
+                count += 1
+                places[slot] = count
+            odd = is_odd[query] and query != nearest[0]
+            similarity[places[slot] - 1] += ODD_WORDING * worth if odd else worth
+    return queries[:count], similarity[:count], via[:count]

@@ -43,9 +43,13 @@ class Bags(NamedTuple):
     def renamed(self, name_of: Callable[[str], str]) -> "Bags":
         """The same counts under other words, which may merge."""
         words, columns = numbered(list(map(name_of, self.words)))
+        return Bags(self.moved(columns, len(words)), words)
+
+    def moved(self, columns: np.ndarray, width: int) -> csr_array:
+        """The counts, with each word in the column that is given for it."""
         old = self.counts
-        rows, shape = row_of_entries(old.indptr), (old.shape[0], len(words))
-        return Bags(from_entries(old.data, rows, columns[old.indices], shape), words)
+        rows = row_of_entries(old.indptr)
+        return from_entries(old.data, rows, columns[old.indices], (old.shape[0], width))
 
 
 def words(text: str) -> list[str]:

@@ -139,7 +139,9 @@ def planted():
     return build(searches, titles), searches["query"].tolist()
 
 
-@given(st.integers(0, 5_999), st.text(max_size=2), st.floats(0, 1), st.floats(0, 1), st.integers(0, 9))
+@given(
+    st.integers(0, 5_999), st.text(max_size=2), st.floats(0, 1), st.floats(0, 1), st.integers(0, 9)
+)
 def test_list_rules_hold_and_scores_follow_the_formula(planted, row, noise, weight, support, n):
     related, queries = planted
     query, options = queries[row] + noise, {"popularity_weight": weight, "support_weight": support}
