@@ -2,7 +2,7 @@
 
 import typer
 
-from recsim.cli import analysis, answers, builds, demo, export, importing, withdrawing
+from recsim.cli import analysis, answers, builds, demo, export, grouping, importing, withdrawing
 
 app = typer.Typer(
     help="A recommender engine: import ratings, rebuild, and ask.",
@@ -13,7 +13,7 @@ app = typer.Typer(
     # Its tracebacks would show local variables, and so database passwords.
     pretty_exceptions_enable=False,
 )
-for module in demo, importing, builds, answers, export, analysis, withdrawing:
+for module in demo, importing, builds, answers, export, analysis, grouping, withdrawing:
     app.add_typer(module.commands)
 
 

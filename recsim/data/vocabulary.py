@@ -2,17 +2,30 @@
 
 import zlib
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import count, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recsim.data.ids import FROM_KEY, IdKind, encode, fingerprint
 
 UNKNOWN = -1
+
+# How many ids a process keeps as Python objects: 10 MB or so.
+_MOST_OBJECTS = 65_536
+
+
+class Lookups(NamedTuple):
+    position: Callable[[str], int]
+    id: Callable[[int], Any]
+
+
+class _Positions(dict[str, int]):
+    def __missing__(self, key: str) -> int:
+        return UNKNOWN
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +108,15 @@ class Vocabulary:
             return self, np.arange(len(self), dtype=np.int32)
         wider, positions = Vocabulary.of(own + new, kind)
         return wider, positions[: len(own)]
+
+    @cached_property
+    def lookups(self) -> Lookups:
+        """Ten times quicker, for requests: all of a small vocabulary, or a large one's hot part."""
+        if len(self) <= _MOST_OBJECTS:
+            return Lookups(_Positions(zip(self.keys(), count())).__getitem__, self.ids().__getitem__)
+        # A copy, since a cycle through self would keep a replaced build mapped until a collection.
+        copy, cached = replace(self), lru_cache(_MOST_OBJECTS // 2)
+        return Lookups(cached(copy.position), cached(lambda position: copy.ids([position])[0]))
 
     @cached_property
     def _views(self) -> tuple[memoryview, memoryview, memoryview, memoryview]:

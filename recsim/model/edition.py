@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsim.data.scored import Scored
-from recsim.data.vocabulary import UNKNOWN, Vocabulary
+from recsim.data.vocabulary import UNKNOWN
 from recsim.model.attributes import Attribute, Condition, attribute_named
 from recsim.model.histories import NO_HISTORY, History
 from recsim.model.parts import Parts
@@ -17,8 +17,6 @@ from recsim.runtime.compiled import read_only
 
 Row = tuple[str, float | None, int]  # item key, rating, time
 
-# Enough for the items that most requests touch, at a few MB a process.
-_CACHED_IDS = 32_768
 _CACHED_FILTERS = 64
 
 
@@ -42,8 +40,7 @@ class Edition:
         shown = np.ones(len(items), bool)
         shown[hidden[hidden != UNKNOWN]] = shown[self._erased_items] = False
         self.shown = read_only(shown)
-        self.item_position = lru_cache(_CACHED_IDS)(items.position)
-        self.item_id = lru_cache(_CACHED_IDS)(partial(_id_at, items))
+        self.item_position, self.item_id = items.lookups
         self.matching = lru_cache(_CACHED_FILTERS)(partial(_matching, parts.attributes, shown))
         self._boards: list[Board] = []
 
@@ -105,10 +102,6 @@ def scored(ids: Iterable[Any], scores: np.ndarray, source: str) -> Iterable[Scor
     # A named tuple's own constructor is written in Python, and would double a short call's time.
     make: Callable[..., Scored] = tuple.__new__
     return map(make, repeat(Scored), zip(ids, scores.tolist(), repeat(source)))
-
-
-def _id_at(vocabulary: Vocabulary, position: int) -> Any:
-    return vocabulary.ids([position])[0]
 
 
 def _matching(

@@ -22,10 +22,10 @@ from recsim.model.item_graph import fit_item_graphs
 from recsim.model.model import Model
 from recsim.model.parts import Parts, Popularity, UserNeighbours
 from recsim.model.prediction import fit_predictor
+from recsim.model.time_evidence import count_likes
 from recsim.model.warming import warm_up
 from recsim.neighbourhood.rated import estimated_work, neighbours_of, user_index
 from recsim.queries.fitting import fit_related
-from recsim.runtime.compiled import kernel
 from recsim.runtime.progress import log, stage
 from recsim.runtime.workers import Workers
 from recsim.similarity.content import content_neighbours
@@ -184,14 +184,6 @@ def _plan(ratings: Ratings, config: Config, workers: Workers, notes: list[str]) 
 
 
 def _popularity(ratings: Ratings, liked: np.ndarray) -> Popularity:
-    likes = np.zeros(len(ratings.items), np.int32)
-    _count_likes(ratings.indices, liked, likes)
+    likes = count_likes(ratings, liked).astype(np.int32)
     order = np.argsort(-likes, kind="stable").astype(np.int32)
     return Popularity(likes, order, (likes[order] / max(1, len(ratings.users))).astype(np.float32))
-
-
-@kernel
-def _count_likes(items: np.ndarray, liked: np.ndarray, likes: np.ndarray) -> None:
-    # np.bincount would first copy every entry to 64 bits.
-    for entry in range(len(items)):
-        likes[items[entry]] += liked[entry]

@@ -56,11 +56,6 @@ class Parts:
     settings: dict[str, Any]  # The config as it was given.
     notes: list[str]  # What the rebuild has to say.
 
-    @property
-    def similar(self) -> Graph:
-        """The graph behind `similar_items`."""
-        return self.item_graphs.similar or self.item_graphs.scoring
-
     def built(self) -> list[str]:
         """The names of the optional parts that are there."""
         return [name for name in _HOW_TO_GET if getattr(self, name) is not None]

@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim.model.recency import DISLIKE
+from recsim.neighbourhood.prefetch import prefetch
 from recsim.runtime.compiled import kernel, step
 
 Ranked = tuple[np.ndarray, np.ndarray]
 
 _EVERY_ITEM = -1  # In place of a count of touched items.
-_CHUNK = 32
+_CHUNK = 64
+_ROWS_AHEAD = 2
+_ENTRIES_A_LINE = 16
 # Noting each touched item pays while there are fewer additions than this share of the items.
 _SPARSE_SHARE = 0.25
 
@@ -22,13 +25,12 @@ _SPARSE_SHARE = 0.25
 class Board(NamedTuple):
     """Scratch space for one call at a time. Kernels leave it zeroed, so no call pays for all items."""
 
-    totals: np.ndarray  # float32, in whole chunks
-    touched: np.ndarray  # uint32
+    totals: np.ndarray  # float32
+    touched: np.ndarray  # uint32, with one to spare
 
     @classmethod
     def for_items(cls, count: int) -> "Board":
-        size = count + _CHUNK - count % _CHUNK
-        return cls(np.zeros(size, np.float32), np.zeros(size, np.uint32))
+        return cls(np.zeros(count, np.float32), np.zeros(count + 1, np.uint32))
 
 
 @kernel
@@ -54,6 +56,8 @@ def rank_neighbours(
         if levels[at] == DISLIKE:
             continue
         weight = weights[levels[at]]
+        if at + _ROWS_AHEAD < len(items):
+            _prefetch_row(indptr, indices, scores, items[at + _ROWS_AHEAD])
         # Unsigned, so that Numba adds no checks for negative indices.
         start, end = np.uint64(indptr[items[at]]), np.uint64(indptr[items[at] + 1])
         if count == _EVERY_ITEM:
@@ -143,6 +147,14 @@ def contributions(
 
 
 @step
+def _prefetch_row(indptr: np.ndarray, indices: np.ndarray, scores: np.ndarray, row: int) -> None:
+    # Rows are too short for the processor to notice a stream before they end.
+    for entry in range(indptr[row], indptr[row + 1], _ENTRIES_A_LINE):
+        prefetch(indices, entry)
+        prefetch(scores, entry)
+
+
+@step
 def _add(totals: np.ndarray, touched: np.ndarray, count: int, item: int, amount: float) -> int:
     # Always written, and kept only when new: a branch here would be mispredicted half the time.
     cell = np.uint32(item)
@@ -174,10 +186,11 @@ def _draw(
     heap = np.zeros(max(1, min(n, len(eligible))), np.int64)
     bar = 1  # The least bits that can still enter the heap.
     if count == _EVERY_ITEM:
-        for chunk in range(len(bits) // _CHUNK):
-            first = np.uint64(chunk * _CHUNK)
-            if _highest(bits, first) >= bar:
-                for cell in range(first, first + np.uint64(_CHUNK)):
+        for first in range(0, len(bits), _CHUNK):
+            # With a length that it could foresee, LLVM would unroll a chunk instead of using vectors.
+            start, end = np.uint64(first), np.uint64(min(first + _CHUNK, len(bits)))
+            if _highest(bits, start, end) >= bar:
+                for cell in range(start, end):
                     if bits[cell] >= bar and eligible[cell]:
                         bar = _offer(heap, bits[cell], np.int64(cell))
         bits[:] = 0
@@ -190,10 +203,10 @@ def _draw(
 
 
 @step
-def _highest(bits: np.ndarray, first: np.uint64) -> np.int32:
+def _highest(bits: np.ndarray, start: np.uint64, end: np.uint64) -> np.int32:
     highest = np.int32(0)
-    for offset in range(_CHUNK):
-        highest = max(highest, bits[first + np.uint64(offset)])
+    for cell in range(start, end):
+        highest = max(highest, bits[cell])
     return highest
 
 

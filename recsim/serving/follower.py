@@ -17,7 +17,7 @@ from recsim.serving.errands import Errand
 from recsim.store import changes
 from recsim.store.builds import Build
 from recsim.store.loading import load_build
-from recsim.store.state import LiveState
+from recsim.store.exclusions import LiveState
 from recsim.store.store import Store
 
 Result = TypeVar("Result")

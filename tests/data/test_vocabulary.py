@@ -20,6 +20,12 @@ def test_a_vocabulary_is_a_sorted_list(keys, asked):
     assert vocabulary.position(asked) == (ordered.index(asked) if asked in keys else UNKNOWN)
 
 
+@pytest.mark.parametrize("size", [3, 70_000])
+def test_quick_lookups_agree_with_the_arrays(size):
+    position, id_at = Vocabulary.of([str(2 * n) for n in range(size)], "integer")[0].lookups
+    assert (position("4"), position("5"), id_at(2)) == (2, UNKNOWN, 4)
+
+
 @given(st.lists(st.integers(), unique=True))
 def test_integer_ids_sort_by_value(numbers):
     assert Vocabulary.of(list(map(str, numbers)), "integer")[0].ids() == sorted(numbers)
