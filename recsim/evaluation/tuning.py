@@ -85,7 +85,9 @@ def search_settings(
     trials = _Trials(ratings, config, n, deadline)
     if len(trials.likes.users) < 2 * MIN_USERS:
         return Tuning(config, [], "Kept the settings: too few users have likes to hold out.")
-    starts = [trial for items in (config.given().get("items", {}), {}) if (trial := trials.run(items))]
+    starts = [
+        trial for items in (config.given().get("items", {}), {}) if (trial := trials.run(items))
+    ]
     if len(starts) < 2:
         return Tuning(config, trials.done, "Kept the settings: the budget ran out too soon.")
 

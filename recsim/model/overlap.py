@@ -11,9 +11,9 @@ import numpy as np
 
 from recsim.data.graph import Graph
 from recsim.neighbourhood.builder import GraphBuilder
+from recsim.neighbourhood.lanes import bare_kernel
 from recsim.neighbourhood.schedule import plan_blocks
 from recsim.neighbourhood.selection import key_of
-from recsim.runtime.compiled import kernel
 from recsim.runtime.workers import Workers
 
 _EXPLAINING = 50  # So many of a row's best neighbours discount the others.
@@ -39,7 +39,7 @@ def without_overlap(graph: Graph, overlap: float, workers: Workers) -> Graph:
     return builder.finish()
 
 
-@kernel
+@bare_kernel
 def _add_up_best(graph: Graph, totals: np.ndarray) -> None:
     for row in range(len(totals)):
         start = graph.indptr[row]
@@ -55,7 +55,7 @@ def _discounted(job: _Job, block: range) -> np.ndarray:
     return keys
 
 
-@kernel
+@bare_kernel
 def _discount(
     graph: Graph, shares: np.ndarray, first: int, left: np.ndarray, keys: np.ndarray
 ) -> None:

@@ -14,11 +14,11 @@ from recsim.runtime.workers import Workers
 
 SECOND = 1_000_000
 
-_SAMPLE_SIZE = 200_000
+_SAMPLE_SIZE = 300_000
 _LEAST_IMPORT = 500  # Rows.
 _PAUSE = 5 * SECOND
 _SHORTEST_TELLING_HISTORY = 6  # In a shorter one, no two likes are far apart.
-_LEAST_LIFT = 1.15
+_LEAST_LIFT = 1.25
 _LEAST_ORDERED_SHARE = 0.1
 
 # A like counts towards a trend by exp(-share of all likes that are newer / 0.1), in eight stairs.

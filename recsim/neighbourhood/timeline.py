@@ -13,17 +13,16 @@ import numpy as np
 from recsim.config.items import ItemSettings
 from recsim.data.graph import Graph
 from recsim.neighbourhood.builder import GraphBuilder
+from recsim.neighbourhood.lanes import MASK_BITS, bare_kernel, prefetch
 from recsim.neighbourhood.moments import Timelines
-from recsim.neighbourhood.prefetch import prefetch
 from recsim.neighbourhood.rows import run_passes
 from recsim.neighbourhood.schedule import plan_blocks
-from recsim.neighbourhood.selection import keep_best, key_of, score_of
-from recsim.runtime.compiled import kernel, step
+from recsim.neighbourhood.selection import Shortlists, admit_best
+from recsim.runtime.compiled import step
 from recsim.runtime.workers import Workers
 
 _ONE = np.uint64(1)
-_LOOK_AHEAD = np.uint64(4)
-_ITEMS_A_CACHE_LINE = 16
+_LOOK_AHEAD = 4
 
 
 class _Closeness(NamedTuple):
@@ -76,11 +75,10 @@ def timeline_neighbours(
         float(min(settings.min_support, len(places) + 1)),
     )
     builder = GraphBuilder(job.room)
-    with workers.sharing(job) as crew:
-        cells = np.full(n_items, job.room.max(initial=0))
-        blocks = plan_blocks(work + 50 * job.room, cells, crew.size, setup=n_items)
-        for block, best in zip(blocks, crew.map(_scan_block, blocks), strict=True):
-            builder.put(np.arange(block.start, block.stop, dtype=np.uint32), best)
+    cells = np.full(n_items, job.room.max(initial=0))
+    plan = plan_blocks(2 * work + 20 * job.room, cells, workers.threads, setup=n_items)
+    for block, best in zip(plan, workers.map(_scan_block, job, plan), strict=True):
+        builder.put(np.arange(block.start, block.stop, dtype=np.uint32), best)
     return builder.finish()
 
 
@@ -91,8 +89,9 @@ def _runs_of(timelines: Timelines, workers: Workers) -> list[tuple[int, int]]:
 
 def _closeness(settings: ItemSettings) -> _Closeness:
     later = np.maximum(np.arange(2 * settings.window + 1) / 2, 1) ** -settings.fade
-    earlier = later * settings.backwards
-    return _Closeness(later.astype(np.float32), earlier.astype(np.float32), settings.g)
+    # Float64 sums of float32 terms are exact, so the order of the users changes nothing.
+    later, earlier = np.float32([later, later * settings.backwards]).astype(np.float64)
+    return _Closeness(later, earlier, settings.g)
 
 
 @step
@@ -105,7 +104,7 @@ def _moment_around(distances: np.ndarray, place: np.uint64) -> tuple[np.uint64, 
     return first, end
 
 
-@kernel
+@bare_kernel
 def _count(
     timelines: Timelines, start: int, stop: int, reach: int, likes: np.ndarray, pairs: np.ndarray
 ) -> None:
@@ -118,7 +117,7 @@ def _count(
         pairs[timelines.items[place]] += np.int64(end - first) + 2 * reach
 
 
-@kernel
+@bare_kernel
 def _find_places(
     items: np.ndarray, start: int, stop: int, starts: np.ndarray, places: np.ndarray
 ) -> None:
@@ -127,75 +126,86 @@ def _find_places(
         starts[items[place]] += 1
 
 
+class _Scratch(NamedTuple):
+    sums: np.ndarray
+    supports: np.ndarray  # Empty unless they matter.
+    touched: np.ndarray
+    every_item: np.ndarray
+    scores: np.ndarray
+    peaks: np.ndarray
+
+
 def _scan_block(job: _Job, block: range) -> np.ndarray:
     n_items = len(job.room)
-    width = max(int(job.room[block.start : block.stop].max()), 1)
-    best = np.zeros((len(block), width), np.uint64)
-    supports = np.zeros(n_items if job.shrinkage or job.min_support > 1 else 0)
-    keys, touched = np.empty(n_items + 1, np.uint64), np.empty(n_items + 1, np.uint32)
+    lists = Shortlists.empty(len(block), max(int(job.room[block.start : block.stop].max()), 1))
+    scratch = _Scratch(
+        sums=np.zeros(n_items),
+        supports=np.zeros(n_items if job.shrinkage or job.min_support > 1 else 0),
+        touched=np.empty(n_items + 1, np.uint32),
+        every_item=np.arange(n_items, dtype=np.uint32),
+        scores=np.empty(n_items + MASK_BITS, np.float32),
+        peaks=np.empty(64 * (lists.k // 12 + 1), np.int32),
+    )
     ones = np.ones_like(job.closeness.later)
-    counting = _Closeness(ones, ones * job.closeness.earlier.any(), 0.0)
-    _scan(job, block.start, counting, np.zeros(n_items), supports, touched, keys, best)
-    best.sort()
-    return best
+    counting = _Closeness(ones, ones * (job.closeness.earlier[-1] > 0), 0.0)
+    _scan(job, block.start, counting, scratch, lists)
+    return lists.best()
 
 
-@kernel
+@bare_kernel
 def _scan(
-    job: _Job,
-    first: int,
-    counting: _Closeness,
-    sums: np.ndarray,
-    supports: np.ndarray,
-    touched: np.ndarray,
-    keys: np.ndarray,
-    best: np.ndarray,
+    job: _Job, first: int, counting: _Closeness, scratch: _Scratch, lists: Shortlists
 ) -> None:
-    for line in range(len(best)):
-        x, k = first + line, job.room[first + line]
+    sums, supports, touched, every_item, scores, peaks = scratch
+    for line in range(len(lists.keys)):
+        x = first + line
         places = job.places[job.indptr[x] : job.indptr[x + 1]]
         if len(supports):
-            _add_up(job.timelines, places, counting, supports, touched)
-        size = 0
-        for y in touched[: _add_up(job.timelines, places, job.closeness, sums, touched)]:
-            score = sums[y] * job.x_terms[x] * job.y_terms[y]
-            sums[y] = 0
-            if len(supports):
+            _add_up(job.timelines, places, counting, supports, touched[:0])
+        # A popular item touches most others: listing them costs more than looking at all.
+        if len(places) * len(counting.later) > len(sums):
+            _add_up(job.timelines, places, job.closeness, sums, touched[:0])
+            found = every_item
+        else:
+            found = touched[: _add_up(job.timelines, places, job.closeness, sums, touched)]
+        sums[x] = 0
+        x_term = job.x_terms[x]
+        for at in range(len(found)):
+            y = found[at]
+            score, sums[y] = sums[y] * x_term * job.y_terms[y], 0
+            if len(supports) and supports[y]:
                 shared, supports[y] = supports[y], 0
                 score *= (shared >= job.min_support) * shared / (shared + job.shrinkage)
-            key = keys[np.uint64(size)] = key_of(score, y)
-            size += (score_of(key) > 0) & (y != x)
-        if size > k:
-            keep_best(keys, size, k)
-        for at in range(min(size, k)):
-            best[line, at] = keys[at]
+            scores[at] = score
+        admit_best(lists, line, scores, len(found), found, every_item, peaks)
 
 
-@kernel
+@bare_kernel
 def _add_up(
     timelines: Timelines,
     places: np.ndarray,
     closeness: _Closeness,
     sums: np.ndarray,
     touched: np.ndarray,
-) -> np.uint64:
-    """Add the closeness of the likes around each place. Returns how many items were touched.
+) -> int:
+    """Add the closeness of the likes around each place.
 
-    Float64 sums of float32 terms are exact, so the order of the users changes nothing.
+    Unless `touched` is empty, lists the items there and returns their number.
     """
     items, distances = timelines
     later, earlier, g = closeness
-    reach, count = np.uint64(len(later)), np.uint64(0)
-    for at in range(np.uint64(len(places))):
-        coming = np.uint64(places[min(at + _LOOK_AHEAD, np.uint64(len(places) - 1))])
-        for offset in range(-3, 4):
-            prefetch(items, coming + np.uint64(offset * _ITEMS_A_CACHE_LINE))
-        for offset in (-32, 32):
-            prefetch(distances, coming + np.uint64(offset))
+    count, reach = np.uint64(0), np.uint64(len(later))
+    reach_back = reach if earlier[-1] else np.uint64(0)
+    for at in range(len(places)):
+        coming = np.int64(places[np.uint64(min(at + _LOOK_AHEAD, len(places) - 1))])
+        for line in range(-2, 4):
+            prefetch(items, np.uint64(coming + 16 * line - 8))
+        for line in range(2):
+            prefetch(distances, np.uint64(coming + 64 * line - 32))
 
         first, end = _moment_around(distances, np.uint64(places[at]))
         if end - first > _ONE:
-            together = np.float32(np.float64(end - first) ** -g)
+            together = np.float64(np.float32(np.float64(end - first) ** -g))
             for place in range(first, end):
                 count = _add(sums, touched, count, items[place], together)
         distance = np.uint64(distances[end])
@@ -204,18 +214,20 @@ def _add_up(
             end += _ONE
             distance += distances[end]
         distance = np.uint64(distances[first])
-        while distance < reach and earlier[0] > 0:
+        while distance < reach_back:
             first -= _ONE
             count = _add(sums, touched, count, items[first], earlier[distance])
             distance += distances[first]
-    return count
+    return np.int64(count)
 
 
 @step
 def _add(
     sums: np.ndarray, touched: np.ndarray, count: np.uint64, item: int, amount: float
 ) -> np.uint64:
-    touched[count] = item
     before = sums[item]
     sums[item] = before + amount
-    return count + np.uint64(before == 0)
+    if len(touched):
+        touched[count] = item
+        count += np.uint64(before == 0)
+    return count
