@@ -41,7 +41,7 @@ def evaluate(
     """Score settings on held-out data, beside most-popular."""
     from recsim.evaluation import run
 
-    with _source(ratings, db, stages=True) as source:
+    with _source(ratings, db) as source:
         result = run.evaluate(
             source, config, test, n, split=split, method=method, searches=searches, seed=seed
         )
@@ -59,13 +59,14 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search for better settings, and write them as TOML."""
-    from recsim.evaluation import tuning
+    from recsim.evaluation.tuning import search_settings
 
-    with replacing(output) as temporary, _source(ratings, db, stages=False) as source:
+    with replacing(output) as temporary, _source(ratings, db) as source:
         temporary.touch()  # A wrong path fails before the search, not after it.
-        best = tuning.tune(source, budget, config=config, n=n)
-        temporary.write_text(best.to_toml(), encoding="utf-8")
-    show(best.given(), best.to_toml().rstrip() or "# Nothing beat the defaults.", as_json)
+        found = search_settings(source, budget, config=config, n=n)
+        text = f"# {found.summary}\n{found.config.to_toml()}"
+        temporary.write_text(text, encoding="utf-8")
+    show(found.config.given(), text.rstrip(), as_json)
     say(f"Wrote {output}. Use it with: recsim rebuild --config {output}")
 
 
@@ -87,11 +88,11 @@ def report(
 
 
 @contextmanager
-def _source(ratings: Path | None, db: str, *, stages: bool) -> Iterator[Any]:
+def _source(ratings: Path | None, db: str) -> Iterator[Any]:
     """The file if one is named, or else the store."""
     if ratings is None:
-        with options.opened(db, stages=stages) as store:
+        with options.opened(db, stages=True) as store:
             yield store
     else:
-        with narrating(stages=stages):
+        with narrating():
             yield ratings

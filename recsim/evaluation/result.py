@@ -102,9 +102,9 @@ class Evaluation:
     def title(self, metric: str) -> str:
         return _TITLES[metric].format(n=self.n)
 
-    def lines(self) -> list[Line]:
-        return [
-            Line(
+    def lines(self) -> dict[str, Line]:
+        return {
+            name: Line(
                 self.title(name),
                 _with_margin(model),
                 _with_margin(baseline),
@@ -112,7 +112,7 @@ class Evaluation:
                 self.verdict(name),
             )
             for name, (model, baseline, difference) in self.comparisons.items()
-        ]
+        }
 
     def describe(self) -> list[str]:
         """Sentences on what was scored, and against what."""
@@ -153,7 +153,8 @@ class Evaluation:
         }
 
     def __repr__(self) -> str:
-        table = [Line("", f"recsim ({self.method})", "baseline", "difference", ""), *self.lines()]
+        heading = Line("", f"recsim ({self.method})", "baseline", "difference", "")
+        table = [heading, *self.lines().values()]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         rows = ["   ".join(map(str.ljust, line, widths)).rstrip() for line in table]
         return "\n".join([*rows, "", "+/- gives 95% confidence intervals.", *self.describe()])

@@ -14,7 +14,7 @@ from recsim.evaluation.ranking import build_for, compare_lists, likes_in
 from recsim.evaluation.rating_errors import compare_predictions
 from recsim.evaluation.result import Comparison, Evaluation
 from recsim.evaluation.sources import Source, read_source
-from recsim.evaluation.splits import MIN_USERS, Split, SplitName, given_split, split_ratings
+from recsim.evaluation.splits import MIN_USERS, Split, given_split, split_ratings
 from recsim.limits import MAX_N, check_count
 from recsim.model.model import Model
 from recsim.model.scorers import scorer_for
@@ -34,7 +34,7 @@ def evaluate(
     test: Any = None,
     n: int = 20,
     *,
-    split: SplitName = "auto",
+    split: str = "auto",
     method: str = "items",
     searches: Any = None,
     seed: int = 0,
@@ -50,8 +50,7 @@ def evaluate(
     if test is not None and split != "auto":
         raise InputError(f"Give test= or split={split!r}, not both.")
     with stage("reading"):
-        with_searches = searches is None and config.queries is not None
-        source = read_source(ratings_or_store, config, with_searches=with_searches)
+        source = read_source(ratings_or_store, config, with_searches=searches is None)
         if searches is not None:
             source = source._replace(searches=collect_searches(searches))
     if test is None:

@@ -7,6 +7,7 @@ from recsim.data.catalogue import Catalogue
 from recsim.data.collect import collect_ratings
 from recsim.data.ratings import Ratings
 from recsim.data.searches import SearchLog
+from recsim.store.configured import snapshot_for
 from recsim.store.store import Store
 
 
@@ -20,8 +21,5 @@ class Source(NamedTuple):
 def read_source(ratings_or_store: Any, config: Config, *, with_searches: bool = False) -> Source:
     if not isinstance(ratings_or_store, Store):
         return Source(collect_ratings(ratings_or_store))
-    store = ratings_or_store
-    if config.store.ratings:
-        store = store.reading_from(config.store.ratings)
-    read = store.snapshot(with_searches=with_searches)
+    read = snapshot_for(ratings_or_store, config, with_searches=with_searches)
     return Source(read.ratings, read.catalogue, read.searches, read.blocked)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from recsim.data.ratings import NO_TIME, Ratings
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import InputError
 from recsim.runtime.compiled import kernel
-
-SplitName = Literal["auto", "newest", "time", "random"]
 
 ONE_IN = 5  # Every split holds out a fifth.
 MOST_PER_USER = 5
@@ -63,7 +60,8 @@ def split_ratings(ratings: Ratings, how: str = "auto", seed: int = 0) -> Split:
     if how == "auto":
         long_enough = np.diff(ratings.indptr).max(initial=0) >= ONE_IN
         how = "newest" if ratings.times is not None and long_enough else "random"
-    generator = np.random.default_rng(seed)
+    # A stream of its own: data that was drawn with the same seed would decide its own split.
+    generator = np.random.default_rng([seed, *b"split"])
     if how == "random":
         held = generator.random(len(ratings), np.float32) < 1 / ONE_IN
     elif how not in ("newest", "time"):

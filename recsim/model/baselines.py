@@ -74,9 +74,10 @@ def fit_baselines(
 
     parts = min(len(rated.users), 1 + len(rated) // _RATINGS_A_BLOCK)
     blocks = np.array_split(np.arange(len(rated.users)), parts)
-    for _ in range(_ROUNDS):
-        traits[:, 0] = (unexplained + counts * traits[:, 0]) / (counts + bias_penalty)
-        unexplained = sum(workers.local.map(fit_block, None, blocks, progress=None))
+    with workers.local.sharing(None) as crew:
+        for _ in range(_ROUNDS):
+            traits[:, 0] = (unexplained + counts * traits[:, 0]) / (counts + bias_penalty)
+            unexplained = sum(crew.map(fit_block, blocks))
     return baselines, residuals
 
 

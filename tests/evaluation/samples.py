@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 
-
 def tastes(users=150, items=60, each=12, seed=0):
     """Stars from users in three camps, who mostly pick, and like, their own camp's items."""
     generator = np.random.default_rng(seed)

@@ -1,8 +1,10 @@
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from html.parser import HTMLParser
 
 import pandas as pd
@@ -59,10 +61,8 @@ def titled(titles):
 
 
 @pytest.fixture
-def store(tmp_path):
-    store = recsim.Store(f"sqlite:///{tmp_path}/shop.db")
-    store.migrate()
-    return store
+def store(sqlite_store):
+    return sqlite_store
 
 
 @pytest.fixture
@@ -129,6 +129,31 @@ def test_withdrawn_things_and_users_are_nowhere(store, report):
     assert not re.search(r"u\d{3}", " ".join(page.text.values()))
 
 
+def test_held_back_queries_are_only_counted(store, report):
+    store.add_searches(visits("tent", "ann@example.com", "stove"))
+    store.log_search("my rare illness", user="u001", results=3)
+    recsim.rebuild(store)
+    page = report()
+    assert "2 of 4 queries were held back" in page.text["summary"]
+    assert not re.search("example|illness", page.html)
+
+
+def test_accuracy_is_never_measured_on_other_ratings_than_the_builds(store, report, tmp_path):
+    store.add_ratings(tastes(seed=1))
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
+        tastes().to_sql("reviews", connection, index=False)
+    recsim.rebuild(store.reading_from("reviews"))
+    assert "application's own ratings" in report().text["accuracy"]
+    recsim.rebuild(store, {"store": {"ratings": "reviews"}})
+    assert f"{recsim.evaluate(tastes()).metrics['ndcg']:.4f}" in report().text["accuracy"]
+
+
+def test_catalogue_alone_gets_a_page(store, report):
+    store.add_items(titled(["Red mug", "Blue mug", "Tent"]))
+    recsim.rebuild(store)
+    assert "Blue mug content" in report().text["neighbours"]
+
+
 @pytest.mark.parametrize(
     "rows", [[("a", "X")], [("a", "X"), ("a", "Y"), ("b", "X")], [("a", "X", -1), ("b", "Y", -1)]]
 )
@@ -176,10 +201,8 @@ def test_markup_in_titles_and_queries_stays_text_in_a_browser(store, tmp_path):
     store.add_searches(visits("tent", "<b>stove</b>", "<img src=x onerror=alert(1)>"))
     build = recsim.rebuild(store)
     path = write_report(store, tmp_path / "report.html")
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --dump-dom"
-    ).split()
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update", "--dump-dom"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")
     command = [chromium, *flags, f"--user-data-dir={tmp_path / 'profile'}", path.as_uri()]

@@ -53,7 +53,9 @@ def test_recall_is_that_of_recommend(halves, method):
 
 def test_baseline_lists_the_most_liked_unseen_items(halves):
     train, test = halves
-    likes = (train.rating >= 3).groupby(train.item).sum().sort_values(ascending=False, kind="stable")
+    likes = (
+        (train.rating >= 3).groupby(train.item).sum().sort_values(ascending=False, kind="stable")
+    )
 
     def popular(user):
         return likes.index.difference(train.item[train.user == user], sort=False)[:5]
@@ -148,11 +150,12 @@ def test_one_test_user_gives_no_verdict():
     assert found.to_dict()["intervals"] == {}
 
 
-def test_store_scores_like_its_rows_and_gets_no_build(ratings, result, tmp_path):
-    store = recsim.Store(f"sqlite:///{tmp_path}/shop.db")
-    store.migrate()
+def test_store_scores_like_its_rows_and_gets_no_build(ratings, result, sqlite_store):
+    store = sqlite_store
     store.add_ratings(ratings)
-    store.add_items(pd.DataFrame({"item": [f"i{at:03}" for at in range(90)], "camp": [*"abc"] * 30}))
+    store.add_items(
+        pd.DataFrame({"item": [f"i{at:03}" for at in range(90)], "camp": [*"abc"] * 30})
+    )
     assert evaluate(store, n=5) == result
     assert evaluate(store, n=5, method="content").metrics != result.metrics
     assert store.builds() == []
@@ -164,6 +167,20 @@ def test_searches_are_scored_alone_or_beside_ratings(ratings):
     assert list(alone.metrics) == ["next_query_mrr"]
     assert alone.verdict("next_query_mrr") == "better"
     assert {"ndcg", "next_query_mrr"} < set(evaluate(ratings, searches=searches).metrics)
+
+
+def test_searches_outside_the_builds_window_are_not_scored(ratings, sqlite_store):
+    sqlite_store.add_ratings(ratings)
+    sqlite_store.add_searches(recsim.demo.shop().searches)
+    assert "next_query_mrr" in evaluate(sqlite_store).metrics
+    assert "next_query_mrr" not in evaluate(sqlite_store, {"queries": {"window_days": 7}}).metrics
+
+
+def test_data_drawn_with_the_same_seed_does_not_decide_the_split(ratings):
+    rows = ratings.sort_values(["user", "item"]).drop(columns="time")
+    rows["rating"] = np.random.default_rng(0).integers(1, 6, len(rows))
+    counts = evaluate(rows, seed=0).counts
+    assert counts["test_likes"] / counts["test_ratings"] == pytest.approx(3 / 5, abs=0.1)
 
 
 @pytest.mark.parametrize(

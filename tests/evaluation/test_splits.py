@@ -79,7 +79,7 @@ def test_auto_is_newest_only_where_that_holds_something_out():
 
 def test_wrong_splits_say_what_to_do():
     untimed = collect_ratings(tastes().drop(columns="time"))
-    with pytest.raises(InputError, match='needs times.*split="random"'):
+    with pytest.raises(InputError, match=r'needs times.*split="random"'):
         split_ratings(untimed, "time")
     with pytest.raises(InputError, match='Did you mean "random"'):
         split_ratings(untimed, "randm")
@@ -98,7 +98,9 @@ def test_given_test_matches_integer_ids_to_text_ones():
     assert (split.test.users.tolist(), split.test.items.tolist()) == ([1], [0])
 
 
-@given(st.dictionaries(st.tuples(st.integers(0, 12), st.integers(0, 12)), st.booleans(), min_size=1))
+@given(
+    st.dictionaries(st.tuples(st.integers(0, 12), st.integers(0, 12)), st.booleans(), min_size=1)
+)
 def test_training_side_bears_no_trace_of_the_held_out(is_held):
     entries = sorted(is_held)
     split = hold_out(collect_ratings(entries), np.array([is_held[entry] for entry in entries]))

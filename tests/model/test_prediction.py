@@ -119,8 +119,8 @@ def test_estimates_move_with_the_scale(ratings, model):
 def test_pure_noise_is_not_taken_for_habits():
     noise = tastes(users=600, each=5).drop(columns="time")
     noise["rating"] = np.random.default_rng(0).integers(2, 6, len(noise))
-    errors = recsim.evaluate(noise).metrics
-    assert errors["rmse"] < 1.03 * noise.rating.std()
+    test = noise[::5]
+    assert recsim.evaluate(noise, test=test).metrics["rmse"] < 1.03 * test.rating.std()
 
 
 def test_constant_ratings_predict_that_constant(ratings):

@@ -25,7 +25,7 @@ def accuracy_chart(result: Evaluation) -> str | None:
         values = [result.comparisons[name][side] for name in names]
         margins = [[each.mean - (each.low or 0) for each in values]]
         margins.append([(each.high or each.mean) - each.mean for each in values])
-        _bars(axes, side, [each.mean for each in values], label, yerr=margins, ecolor=_INK)
+        _bars(axes, side, [each.mean for each in values], label, "{:.3f}", margins)
     axes.set_xticks(range(len(names)), [result.title(name) for name in names])
     return _as_url(figure)
 
@@ -39,8 +39,8 @@ def long_tail_chart(tail: LongTail) -> str:
 
 def coverage_chart(coverage: Coverage) -> str:
     figure, (axes,) = _canvas(1)
-    _bars(axes, 0, coverage.listings_by_band.tolist(), "share of recommendations")
-    _bars(axes, 1, coverage.likes_by_band.tolist(), "share of likes")
+    _bars(axes, 0, coverage.listings_by_band.tolist(), "share of recommendations", "{:.0%}")
+    _bars(axes, 1, coverage.likes_by_band.tolist(), "share of likes", "{:.0%}")
     axes.set_xticks(range(len(BANDS)), list(BANDS))
     axes.set_xlabel("items, by popularity")
     axes.yaxis.set_major_formatter("{x:.0%}")
@@ -60,9 +60,14 @@ def _canvas(columns: int) -> tuple[Any, Any]:
     return figure, row
 
 
-def _bars(axes: Any, side: int, heights: Sequence[float], label: str, **options: Any) -> None:
-    places = np.arange(len(heights)) + (side - 0.5) * 0.3
-    axes.bar(places, heights, 0.28, color=(_OURS, _OTHER)[side], label=label, **options)
+def _bars(
+    axes: Any, side: int, heights: Sequence[float], label: str, form: str, margins: Any = None
+) -> None:
+    places = np.arange(len(heights)) + (side - 0.5) * 0.34
+    colour = (_OURS, _OTHER)[side]
+    bars = axes.bar(places, heights, 0.32, color=colour, label=label, yerr=margins, ecolor=_INK)
+    axes.bar_label(bars, fmt=form, padding=2, color=_INK, fontsize=9)
+    axes.margins(y=0.12)
     axes.set_xlim(-0.7, len(heights) - 0.3)
     axes.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
 
@@ -70,6 +75,7 @@ def _bars(axes: Any, side: int, heights: Sequence[float], label: str, **options:
 def _rank_curve(axes: Any, descending: np.ndarray, x_label: str, y_label: str) -> None:
     ranks = np.unique(np.geomspace(1, len(descending), _CURVE_POINTS).round().astype(int))
     axes.loglog(ranks, descending[ranks - 1], color=_OURS, marker="." if len(ranks) < 30 else "")
+    axes.fill_between(ranks, descending[ranks - 1], 0.8, color=_OURS, alpha=0.12, linewidth=0)
     axes.set(xlabel=x_label, ylabel=y_label, ylim=(0.8, max(12, 1.5 * descending[0])))
     axes.set_xlim(0.9, max(12, 1.2 * len(descending)))
     for axis in (axes.xaxis, axes.yaxis):

@@ -6,6 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from recsim.config import load_config
 from recsim.errors import DamagedBuildError, InputError, NotBuiltError
 from recsim.evaluation.report import charts, figures, samples
 from recsim.evaluation.report.figures import Survey
@@ -58,8 +59,14 @@ def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
 
 
 def _accuracy(store: Store, build: Build) -> dict[str, Any]:
+    config = load_config(build.info["settings"])
+    if build.info["application_ratings"] and store.has_own_ratings and not config.store.ratings:
+        return {
+            "problem": "The build was made from the application's own ratings. "
+            "Call write_report with a Store that reads them."
+        }
     try:
-        result = evaluate(store, build.info["settings"])
+        result = evaluate(store, config)
     except InputError as error:
         return {"problem": str(error)}
     return {"problem": None, "result": result, "chart": charts.accuracy_chart(result)}

@@ -1,0 +1,32 @@
+"""The notebooks run from top to bottom, and draw their plots."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+each_notebook = pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem
+)
+
+
+@each_notebook
+def test_notebook_is_stored_without_outputs(path):
+    cells = json.loads(path.read_text("utf-8"))["cells"]
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
+
+
+@each_notebook
+@pytest.mark.parametrize("data", ["the synthetic shop", "MovieLens"])
+def test_notebook_runs_and_plots(path, data, request, monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    folder = request.getfixturevalue("real_data") if data == "MovieLens" else ""
+    monkeypatch.setenv("RECSIM_DATA", str(folder))
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=str(FOLDER))
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any(f"from {data}" in output.get("text", "") for output in outputs)
+    plots = sum("image/png" in output.get("data", {}) for output in outputs)
+    assert plots == sum(cell.source.count("plt.show()") for cell in notebook.cells) > 0
