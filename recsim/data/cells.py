@@ -81,8 +81,8 @@ def key_in(cell: object, kind: IdKind | None) -> str:
         raise Problem(f"is longer than an id's limit of {MAX_ID_BYTES} bytes.", past_limit=True)
     if kind is not None and not fits(key, kind):
         raise Problem(
-            f"can't join ids that are {_KIND_NAMES[kind]}. To allow any id, make them text: "
-            'see "Ids" in docs/importing.md.'
+            f"can't join ids that are {_KIND_NAMES[kind]}. To allow any id, make them text, "
+            'with store.set_id_kinds(user="text") or item="text".'
         )
     return key
 

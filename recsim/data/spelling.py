@@ -5,8 +5,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-
-
 # Only where a number or a time is due: as an id or a title, "NA" is just text.
 _NO_VALUE = frozenset(["", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "\\n"])
 _NUMBER = {

@@ -82,7 +82,7 @@ def date_order_of(cells: Iterable[object]) -> str | None:
             short_year = len(match["third"]) <= 2 and "-" in match[0][:3]
             if int(match["first"]) > 12 and not short_year:
                 return "dmy"
-            if int(match["second"]) > 12 and not short_year:
+            if int(match["second"]) > 12:
                 return "mdy"
     return None
 
@@ -131,7 +131,8 @@ def _written(text: str, date_order: str | None) -> datetime:
     if match["sign"]:
         offset = timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
         zone = timezone(offset if match["sign"] == "+" else -offset)
-    year, month, day = _day_of(match["first"], match["second"], match["third"], date_order)
+    order = date_order or date_order_of([text])
+    year, month, day = _day_of(match["first"], match["second"], match["third"], order)
     seconds, _, fraction = (match["seconds"] or "0").replace(",", ".").partition(".")
     clock = hour, int(match["minute"] or 0), int(seconds), int(fraction[:6].ljust(6, "0"))
     return datetime(year, month, day, *clock, tzinfo=zone)
@@ -144,13 +145,11 @@ def _day_of(first: str, second: str, third: str, order: str | None) -> tuple[int
         order = "ymd"
     elif second.isalpha():
         order = "ymd" if order == "ymd" else "dmy"
-    elif order is None:
-        order = date_order_of([f"{first}/{second}/{third}"]) if len(third) == 4 else None
-        if order is None and (len(third) != 4 or int(first) != int(second)):
-            raise Ambiguity(
-                "doesn't show which is the day and which the month. "
-                'Say so with date_order="dmy", "mdy" or "ymd".'
-            )
+    elif order is None and (len(third) != 4 or int(first) != int(second)):
+        raise Ambiguity(
+            "doesn't show which is the day and which the month. "
+            'Say so with date_order="dmy", "mdy" or "ymd".'
+        )
     parts = dict(zip(order or "dmy", (first, second, third), strict=True))
     year, month = int(parts["y"]), _MONTHS.get(parts["m"]) or int(parts["m"])
     if month > 12:

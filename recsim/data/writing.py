@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -90,10 +89,5 @@ def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> Iterator[int]:
 
 
 def _plainly_typed(frame: pd.DataFrame) -> pd.DataFrame:
-    """UUIDs as text, which every reader of Parquet knows; likewise a column with no value yet."""
-    as_text = [
-        name
-        for name, column in frame.items()
-        if column.dtype == object and isinstance(next(iter(column.dropna()), ""), str | UUID)
-    ]
-    return frame.astype(dict.fromkeys(as_text, "string"))
+    """Objects as text: UUIDs, integers past 64 bits, and a column that has no value yet."""
+    return frame.astype({name: "string" for name, dtype in frame.dtypes.items() if dtype == "O"})

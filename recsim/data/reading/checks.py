@@ -15,7 +15,14 @@ from recsim.data.reading.attributes import (
     check_attributes,
     check_titles,
 )
-from recsim.data.reading.columns import Checked, Numbers, categorical, check_keys, check_queries
+from recsim.data.reading.columns import (
+    Checked,
+    FloatIds,
+    Numbers,
+    categorical,
+    check_keys,
+    check_queries,
+)
 from recsim.data.reading.options import ReadOptions
 from recsim.data.reading.subjects import ITEMS, Subject
 from recsim.data.reading.table import BadRow, Chunk
@@ -47,11 +54,13 @@ class Checker:
         text_columns: dict[str, TextColumn],
     ) -> None:
         self._subject = subject
+        self._options = options
         self._kinds = kinds
         self._from_file = from_file
         self._text_columns = text_columns
         self._times = Times(options, from_file)
         self._numbers: dict[str, Numbers] = defaultdict(lambda: Numbers(options.decimal))
+        self._float_ids: dict[str, FloatIds] = defaultdict(FloatIds)
         self._kinds_seen: dict[str, set[IdKind]] = defaultdict(set)
 
     def kind_of(self, role: str) -> IdKind | None:
@@ -93,6 +102,8 @@ class Checker:
                 return check_queries(column)
             case "title":
                 return check_titles(column)
+        if chunk.untyped and self._options.id_kind(role) != "text":
+            column = self._float_ids[role].restored(column)
         optional = role not in self._subject.required
         keys, kinds = check_keys(
             column, self._kinds.get(role), optional=optional, untyped=chunk.untyped

@@ -21,6 +21,7 @@ from recsim.limits import MAX_ID_BYTES, MAX_QUERY_CHARACTERS
 
 # What a spreadsheet leaves of a long number, such as an ISBN, and a cell that ran over its line.
 _DAMAGED_IN_FILE = re.compile(r"\n|\A[0-9][.,][0-9]+E\+[1-9][0-9]\Z")
+_WHOLE_FLOAT = re.compile(r"^(0|[1-9][0-9]{0,14})\.0$")
 PLAIN_NUMBERS = ("floating", "integer", "mixed-integer-float")  # As pandas describes objects.
 _SAMPLE_CELLS = 20_000
 
@@ -37,7 +38,9 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return _factorized(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array)
 
 
-def read_each(codes: np.ndarray, cells: list[Any], read: Callable[[Any], Any], fill: Any) -> Checked:
+def read_each(
+    codes: np.ndarray, cells: list[Any], read: Callable[[Any], Any], fill: Any
+) -> Checked:
     """The result for each distinct cell, and the problems by row."""
     values, problems = [], np.full(len(cells), None)
     for at, cell in enumerate(cells):
@@ -59,7 +62,7 @@ def check_keys(
     """A Categorical of keys, and the types in which the ids came."""
     codes, cells = distinct(column)
     types = set(map(type, cells))
-    if types == {int} and kind != "uuid" and max(map(abs, cells)) < 2**64:
+    if types == {int} and kind != "uuid" and -(2**64) < min(cells) <= max(cells) < 2**64:
         return Checked(categorical(codes, list(map(str, cells)))), {"integer"}
     if types == {UUID} and kind != "integer":
         return Checked(categorical(codes, list(map(str, cells)))), {"uuid"}
@@ -80,6 +83,22 @@ def check_keys(
     keys, problems = read_each(codes, cells, read, None)
     kinds = {kind_of(cell) for cell, key in zip(cells, keys, strict=True) if key is not None}
     return Checked(_merged(codes, keys), problems), kinds
+
+
+class FloatIds:
+    """pandas saves integer ids as 7.0 where their column has a gap. Then all of them end so."""
+
+    def __init__(self) -> None:
+        self._found: bool | None = None  # Settled by the first batch that has an id.
+
+    def restored(self, column: pd.Series) -> pd.Series:
+        if self._found is None and (filled := column[column != ""]).size:
+            self._found = all(_WHOLE_FLOAT.fullmatch(str(cell)) for cell in filled)
+        return (
+            column.astype(str).str.replace(_WHOLE_FLOAT, r"\1", regex=True)
+            if self._found
+            else column
+        )
 
 
 def check_queries(column: pd.Series) -> Checked:

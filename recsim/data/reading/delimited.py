@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Any
 
-from recsim.data.reading.heading import Heading, Row, chunk_of, find_header, read_heading
+from recsim.data.reading.heading import Row, chunk_of, find_header, read_heading
 from recsim.data.reading.layout import known_roles
 from recsim.data.reading.options import ReadOptions
 from recsim.data.reading.regular import Format, Parsed, parse_regular
@@ -20,7 +20,9 @@ from recsim.errors import InputError
 _SEPARATORS = ("::", "\t", ";", ",", "|")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _THREADS = 2
-_UNCLOSED = 'opens a quote that is never closed. Close it, or write "" for a quote in a quoted cell.'
+_UNCLOSED = (
+    'opens a quote that is never closed. Close it, or write "" for a quote in a quoted cell.'
+)
 
 
 class Splitter:
@@ -33,11 +35,15 @@ class Splitter:
         self.quoting = separator != "::"
         end, pad = rf"{re.escape(separator)}|\n", f"[{self.padding}]*+"
         self._cell = re.compile(
-            rf'{pad}(?:=?"((?:[^"]++|"")*+)"{pad}|((?:(?!{end}).)*+))({end})',
+            rf'{pad}(?:=?"((?:[^"]++|"")*+)"{pad}'  # Quoted, maybe as a spreadsheet's ="007".
+            rf'|"((?:[^"\\\n]++|\\.)*+)"{pad}'  # With \" for a quote, as database dumps have it.
+            rf"|((?:(?!{end}).)*+))({end})"
         )
         self._still_open = re.compile(rf'{pad}"(?:[^"]++|"")*+\Z')
 
-    def rows(self, block: Block, *, more_follows: bool = False) -> Iterator[Row | BrokenRow | Block]:
+    def rows(
+        self, block: Block, *, more_follows: bool = False
+    ) -> Iterator[Row | BrokenRow | Block]:
         """With `more_follows`, a last row that may go on in the next block comes as a Block."""
         text, number, at = block.text, block.first_line, 0
         while at < len(text):
@@ -64,10 +70,15 @@ class Splitter:
         """The cells and the row's end; or None and the start of a cell whose quote stays open."""
         cells = []
         while match := self._cell.match(text, at):
-            quoted, bare, end = match.groups()
-            if quoted is None and bare.startswith('"') and bare.count('"') % 2:
+            quoted, escaped, bare, end = match.groups()
+            if quoted is not None:
+                cells.append(quoted.replace('""', '"'))
+            elif escaped is not None:
+                cells.append(escaped.replace('\\"', '"'))
+            elif bare.startswith('"') and bare.count('"') % 2:
                 break
-            cells.append(bare.rstrip(self.padding) if quoted is None else quoted.replace('""', '"'))
+            else:
+                cells.append(bare.rstrip(self.padding))
             at = match.end()
             if end == "\n":
                 return cells, at
@@ -101,7 +112,9 @@ def delimited_chunks(
     form = Format(splitter.separator, splitter.quoting, heading, numeric_roles)
 
     unfinished = None
-    for block, parsed in _parsed_ahead(chain([first.from_line(heading.first_number)], blocks), form):
+    for block, parsed in _parsed_ahead(
+        chain([first.from_line(heading.first_number)], blocks), form
+    ):
         if unfinished:
             block, unfinished = Block(unfinished.first_line, unfinished.text + block.text), None
             parsed = parse_regular(block, form)

@@ -50,10 +50,13 @@ def _chunks(stream: Any, name: str, subject: Subject, options: ReadOptions) -> I
         raise InputError(f"{name} is an old or a locked workbook. Save it as plain .xlsx or CSV.")
     blocks = text_blocks(stream, name, options.encoding)
     first = next((block for block in blocks if not block.text.isspace()), None)
-    if first is None:
-        return iter(())
     suffixes = PurePosixPath(name.lower()).suffixes
-    is_json = _JSON_SUFFIXES & set(suffixes[-2:]) or first.text.startswith('{"')
+    is_json = bool(_JSON_SUFFIXES & set(suffixes[-2:]))
+    if first is None:
+        if is_json:  # With no header to write, that is how JSON Lines says "no rows".
+            return iter(())
+        raise InputError(f"{name} is empty. Check the export that made it.")
+    is_json = is_json or first.text.startswith('{"')
     read = json_chunks if is_json and ".csv" not in suffixes else delimited_chunks
     return read(chain([first], blocks), name, subject, options)
 

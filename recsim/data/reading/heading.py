@@ -9,9 +9,9 @@ from recsim.data.cells import shown
 from recsim.data.reading.layout import (
     Sample,
     chosen_columns,
-    known_roles,
     is_number,
     is_time,
+    known_roles,
     named_layout,
     unnamed_layout,
 )
@@ -53,7 +53,9 @@ def find_header(rows: list[Row], subject: Subject, options: ReadOptions) -> int 
     best, most_known = None, 0
     for at, row in enumerate(rows[:_MOST_TITLE_ROWS]):
         known = len(known_roles(row.cells, subject, options))
-        if known <= most_known or any(is_number(cell) or is_time(cell) for cell in row.cells[:2]):
+        if known <= most_known or row.filled < len(subject.required):
+            continue
+        if any(is_number(cell) or is_time(cell) for cell in row.cells[:2]):
             continue
         # One familiar word below rows as full as its own is data: a film called "Movie".
         as_full = [above for above in rows[:at] if above.filled >= row.filled]
@@ -86,9 +88,7 @@ def read_heading(rows: list[Row], subject: Subject, options: ReadOptions, place:
     return Heading(layout, names, header.number + 1)
 
 
-def chunk_of(
-    rows: Iterable[Row | BrokenRow], heading: Heading, place: str, **traits: Any
-) -> Chunk:
+def chunk_of(rows: Iterable[Row | BrokenRow], heading: Heading, place: str, **traits: Any) -> Chunk:
     """The rows in columns. Empty rows go, and so do repeats of the header in joined files."""
     width = len(heading.layout.names)
     numbers, cells, broken = [], [], []

@@ -26,7 +26,9 @@ def json_chunks(
             raise InputError(f"{name} is not valid JSON: {error}. Nothing was imported.") from None
         yield mapping_chunk(rows, np.arange(len(rows)) + 1, subject, options, name, f"{name}, row")
         return
-    lines = enumerate(chain.from_iterable(b.text[:-1].split("\n") for b in blocks), first.first_line)
+    lines = enumerate(
+        chain.from_iterable(b.text[:-1].split("\n") for b in blocks), first.first_line
+    )
     while batch := list(islice(lines, OBJECT_BATCH_ROWS)):
         rows, numbers, broken = [], [], []
         for number, line in batch:

@@ -25,10 +25,6 @@ _NEVER_RATINGS = (
 )
 
 
-class NoSuchColumn(InputError):
-    """The names lack a column that is required, or that the caller named."""
-
-
 def chosen_columns(options: ReadOptions, subject: Subject) -> Mapping[str, str | int | None]:
     chosen = options.columns if isinstance(options.columns, Mapping) else {}
     for role in chosen.keys() - subject.roles.keys():
@@ -144,7 +140,7 @@ def _place_of(column: str | int, names: list[str], origin: str) -> int:
         found = [at for at, name in enumerate(names) if name == column]
         found = found or [at for at, name in enumerate(names) if plain(name) == plain(column)]
     if len(found) != 1:
-        raise NoSuchColumn(
+        raise InputError(
             f"{origin} has {'more than one' if found else 'no'} column {shown(column)}. "
             f"Its columns, counted from 1, are {_listed(names)}."
         )
@@ -154,7 +150,7 @@ def _place_of(column: str | int, names: list[str], origin: str) -> int:
 def _complete(layout: Layout, subject: Subject, origin: str) -> Layout:
     for role in subject.required:
         if role not in layout.roles:
-            raise NoSuchColumn(
+            raise InputError(
                 f"{origin} has no {role} column among {_listed(layout.names)}. "
                 f'Say which it is with columns={{"{role}": "its name"}}.'
             )

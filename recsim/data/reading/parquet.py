@@ -8,7 +8,7 @@ import pandas as pd
 from recsim.data.reading.memory import layout_of
 from recsim.data.reading.options import ReadOptions
 from recsim.data.reading.subjects import Subject
-from recsim.data.reading.table import BATCH_ROWS, Chunk, objects
+from recsim.data.reading.table import OBJECT_BATCH_ROWS, Chunk, objects
 from recsim.errors import InputError
 from recsim.runtime.extras import require
 
@@ -22,7 +22,7 @@ def parquet_chunks(
         file = parquet.ParquetFile(stream)
         # pandas stores a frame's row labels under such a name.
         names = [own for own in file.schema_arrow.names if not own.startswith("__index_level_")]
-        for batch in file.iter_batches(BATCH_ROWS):
+        for batch in file.iter_batches(OBJECT_BATCH_ROWS):
             columns = [_column(batch.column(own), arrow) for own in names]
             layout = layout or layout_of(names, columns, subject, options, name)
             yield Chunk(layout, columns, range(first, first + len(batch)), f"{name}, row")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from recsim.data.ids import IdKind
 from recsim.data.reading.options import ReadOptions
 from recsim.data.reading.subjects import ITEMS, Subject
-from recsim.data.reading.table import BATCH_ROWS, BadRow, Chunk
+from recsim.data.reading.table import BATCH_ROWS, BadRow, Chunk, joined
 from recsim.data.spelling import Ambiguity, Problem
 from recsim.errors import InputError, LimitError
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from recsim.data.reading.attributes import TextColumn
 
 MAX_SKIPPED_ROWS = 1_000_000
+_MOST_FILE_ROWS = 4 * BATCH_ROWS  # Unchecked, a file's rows take far more room than checked.
 
 
 class Reader:
@@ -79,7 +80,8 @@ class Reader:
 
         source = self._source
         if self._from_file:
-            return file_chunks(Path(source), self._subject, self._options)
+            chunks = file_chunks(Path(source), self._subject, self._options)
+            return joined(chunks, min(batch_rows, _MOST_FILE_ROWS))
         if isinstance(source, pd.DataFrame):
             return frame_chunks(source, self._subject, self._options, batch_rows)
         not_rows = isinstance(source, Mapping | bytes) or hasattr(source, "read")

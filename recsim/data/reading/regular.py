@@ -6,10 +6,12 @@ which every row has all its cells, with no padding and with quotes in their prop
 
 import csv
 import io
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from recsim.data.reading.heading import Heading
 from recsim.data.reading.text import Block
@@ -50,29 +52,35 @@ def parse_regular(block: Block, form: Format) -> Parsed | None:
         return None
 
     numeric = {at for role, at in layout.roles.items() if role in form.numeric_roles}
+    textual = [at for at in range(len(layout.names)) if at not in numeric]
     integers = {
         at
         for role, at in layout.roles.items()
         if role in _ID_ROLES and _open_like_integers(data, starts[:, at], ends[:, at])
     }
 
-    def parse(inferred: set[int]) -> pd.DataFrame:
+    def parse(as_text: Iterable[int]) -> pd.DataFrame:
         return pd.read_csv(
             io.BytesIO(raw),
             sep=separator,
             header=None,
-            dtype={at: object for at in range(len(layout.names)) if at not in inferred},
+            dtype=dict.fromkeys(as_text, str),
             keep_default_na=False,
             na_values={at: [""] for at in numeric},
             quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
             low_memory=False,
         )
 
-    frame = parse(numeric | integers)
-    if any(frame[at].dtype.kind == "f" for at in integers):
-        frame = parse(numeric)  # Such as 1e3 or 1.50, whose spelling was lost.
+    # pandas is several times faster where it may choose the type, even if it chooses text.
+    frame = parse(at for at in textual if at not in integers and data[starts[:, at]].max() <= _NINE)
+    if not all(
+        _is_text(frame[at]) or (at in integers and frame[at].dtype == int) for at in textual
+    ):
+        frame = parse(textual)  # Such as 1e3 or True, whose spelling was lost.
     header = form.heading.header
-    if len(frame) != len(starts) or (header and _holds(frame[0], header[0])):
+    if len(frame) != len(starts) or (
+        header and _is_text(frame[0]) and (frame[0] == header[0]).any()
+    ):
         return None
     is_newline, lines = data == _NEWLINE, np.arange(len(starts))
     if np.count_nonzero(is_newline) > len(lines):
@@ -80,8 +88,8 @@ def parse_regular(block: Block, form: Format) -> Parsed | None:
     return [column for _, column in frame.items()], lines + block.first_line
 
 
-def _holds(column: pd.Series, text: str) -> bool:
-    return column.dtype.kind == "O" and bool(column.isin([text]).any())
+def _is_text(column: pd.Series) -> bool:
+    return infer_dtype(column, skipna=False) == "string"
 
 
 def _cell_bounds(
@@ -124,7 +132,7 @@ def _has_padding(text: str, data: np.ndarray, starts: np.ndarray, ends: np.ndarr
 
 
 def _open_like_integers(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> bool:
-    """Then, read as integers, they spell the same again: none has a sign or a leading zero."""
-    first, lengths = data[starts], ends - starts
+    """Then, read as integers, they spell the same again: no sign, leading zero or space."""
+    first, last, lengths = data[starts], data[ends - 1], ends - starts
     plain = (first <= _NINE) & ((first > _ZERO) | (first == _ZERO) & (lengths == 1))
-    return bool(plain.all() and lengths.max() < 19)
+    return bool(plain.all() and last.min() >= _ZERO and lengths.max() < 19)

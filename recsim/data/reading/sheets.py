@@ -37,7 +37,9 @@ def sheet_chunks(
     except InputError:
         raise
     except (KeyError, SyntaxError, TypeError, ValueError) as error:  # What openpyxl lets through.
-        raise InputError(f"Can't read {name} as .xlsx: {error}. Save it as .xlsx or CSV.") from error
+        raise InputError(
+            f"Can't read {name} as .xlsx: {error}. Save it as .xlsx or CSV."
+        ) from error
 
 
 def _chunks(

@@ -95,7 +95,7 @@ SEARCHES = Subject(
         "results": _ranks(
             "results", "resultcount resultscount numresults nresults totalresults hits nbhits"
         ),
-        "count": _ranks("count", "clicks clickcount", "searches frequency freq n"),
+        "count": _ranks("count", "clicks clickcount clicked isclick", "searches frequency freq n"),
     },
     ("query",),
 )

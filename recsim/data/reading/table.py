@@ -1,7 +1,7 @@
 """What every format hands to the checks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from recsim.data.cells import shown
 if TYPE_CHECKING:
     import pandas as pd
 
-BATCH_ROWS = 500_000
+BATCH_ROWS = 1_000_000
 # Rows that are Python objects take about ten times the memory of columns.
 OBJECT_BATCH_ROWS = 100_000
 SAMPLE_ROWS = 200
@@ -54,6 +54,41 @@ class Chunk:
     broken: list[BrokenRow] = field(default_factory=list)
     untyped: bool = False  # Whether all cells are text, whatever they stand for.
     usual_decimal: str | None = "."  # None where 1.234 may well be a thousand and more.
+
+
+def joined(chunks: Iterable[Chunk], rows: int) -> Iterator[Chunk]:
+    """Chunks of about this many rows. Parsing is faster in small ones, and checking in large."""
+    run: list[Chunk] = []
+    for chunk in chunks:
+        if run and (_form_of(chunk) != _form_of(run[0]) or _size_of(run) >= rows):
+            yield _as_one(run)
+            run = []
+        run.append(chunk)
+    if run:
+        yield _as_one(run)
+
+
+def _form_of(chunk: Chunk) -> object:
+    return chunk.layout, [column.dtype for column in chunk.columns]
+
+
+def _size_of(run: list[Chunk]) -> int:
+    """Wide rows, and rows that are broken, take their room too."""
+    return sum((len(c.numbers) + len(c.broken)) * max(1, len(c.columns) // 4) for c in run)
+
+
+def _as_one(run: list[Chunk]) -> Chunk:
+    import pandas as pd
+
+    if len(run) == 1:
+        return run[0]
+    parts = zip(*(chunk.columns for chunk in run), strict=True)
+    return replace(
+        run[0],
+        columns=[pd.concat(column, ignore_index=True) for column in parts],
+        numbers=np.concatenate([np.asarray(chunk.numbers, np.int64) for chunk in run]),
+        broken=[row for chunk in run for row in chunk.broken],
+    )
 
 
 def objects(cells: Any) -> "pd.Series":

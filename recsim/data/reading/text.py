@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 from recsim.errors import InputError, LimitError
 
 MAX_LINE_CHARACTERS = 4_000_000
-BLOCK_BYTES = 16_000_000
+BLOCK_BYTES = 4_000_000
 
 
 class Block(NamedTuple):

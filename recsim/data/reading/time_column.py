@@ -2,10 +2,9 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, timedelta, timezone
 from functools import cache, lru_cache, partial
-from itertools import repeat
-from operator import floordiv, sub
+from itertools import chain
 from statistics import median
 from typing import Any
 
@@ -18,9 +17,7 @@ from recsim.data.reading.options import ReadOptions
 from recsim.data.reading.table import OBJECT_BATCH_ROWS
 from recsim.data.spelling import Ambiguity, Problem, is_missing, readings_of
 from recsim.data.times import (
-    EPOCH,
     FURTHEST,
-    MICROSECOND,
     MICROSECONDS_IN,
     NO_TIME,
     UNIX_RANGES,
@@ -35,6 +32,7 @@ from recsim.data.times import (
 _SPREADSHEET_DAYS = (36_526, 54_789)
 _SAMPLE_CELLS = 50
 _UNREAD = -(2**61)  # Out of range, and so is the sum of two.
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?!.*(?i:m|utc))")
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*\d\d?[-/. ]+\d")
 
 
@@ -48,8 +46,6 @@ class Times:
 
     def check(self, column: pd.Series) -> Checked:
         present = column.notna().to_numpy()
-        if column.dtype.kind == "O":
-            present = present & ~column.isin([""]).to_numpy()
         if present.all():
             return self._check(column)
         checked = self._check(column[present]) if present.any() else Checked(NO_TIME)
@@ -64,9 +60,7 @@ class Times:
         numbers = [min(found.values()) for cell in sample if (found := readings_of(str(cell)))]
         if len(numbers) <= len(sample) / 2:
             self._note_date_order(column, sample)
-            starts = range(0, len(column), OBJECT_BATCH_ROWS)
-            parts = (column.iloc[at : at + OBJECT_BATCH_ROWS].tolist() for at in starts)
-            return self._finish(column, np.concatenate([*map(self._written, parts)]))
+            return self._finish(column, self._written(column, sample))
         if self._style.unit is None:
             first_day, last_day = _SPREADSHEET_DAYS
             if self._from_file and first_day <= min(numbers) and max(numbers) <= last_day:
@@ -92,30 +86,29 @@ class Times:
         )
         self._style = self._style._replace(date_order=order)
 
-    def _written(self, cells: list[Any]) -> np.ndarray:
-        with suppress(AttributeError, TypeError, ValueError):
-            return self._iso_times(cells)
+    def _written(self, column: pd.Series, sample: list[Any]) -> np.ndarray:
+        kind, in_utc = infer_dtype(column), self._style.zone is UTC
+        if kind == "datetime" and in_utc:
+            return _parsed_by_pandas(column)
+        if kind != "string":
+            return np.full(len(column), _UNREAD)
+        if in_utc and any(map(_ISO.match, sample)):
+            # pandas would also take "now", "2024" and "2024-01".
+            return _parsed_by_pandas(column.where(column.str.len() >= len("2024-01-31")))
         # Days and times of day repeat, even where whole cells don't. Each is read once.
         day = cache(partial(_start_of_day, style=TimeStyle(self._style.date_order)))
         time_of_day = self._time_of_day
+        starts = range(0, len(column), OBJECT_BATCH_ROWS)
+        texts = chain.from_iterable(
+            column.iloc[at : at + OBJECT_BATCH_ROWS].tolist() for at in starts
+        )
         times = (
             day(text[:cut]) + time_of_day(text[cut:])
-            if (cut := text.rfind(" ", 0, text.find(":"))) > 0
+            if (cut := 10 if text[10:11] == "T" else text.rfind(" ", 0, text.find(":"))) > 0
             else _UNREAD
-            for text in map(str, cells)
+            for text in texts
         )
-        return self._localised(np.fromiter(times, np.int64, len(cells)))
-
-    def _iso_times(self, cells: list[Any]) -> np.ndarray:
-        """ISO text or datetimes, all with a zone or all without, in loops that stay in C."""
-        if isinstance(cells[0], str):
-            if any(map(str.isdigit, cells)):
-                raise ValueError("Python would take some Unix times for dates.")
-            cells = list(map(datetime.fromisoformat, cells))
-        epoch = EPOCH if cells[0].tzinfo else EPOCH.replace(tzinfo=None)
-        spans = map(sub, cells, repeat(epoch))
-        times = np.fromiter(map(floordiv, spans, repeat(MICROSECOND)), np.int64, len(cells))
-        return times if cells[0].tzinfo else self._localised(times)
+        return self._localised(np.fromiter(times, np.int64, len(column)))
 
     def _localised(self, wall_times: np.ndarray) -> np.ndarray:
         if self._style.zone is UTC:
@@ -123,6 +116,11 @@ class Times:
         known = np.where(np.abs(wall_times) < FURTHEST, wall_times, NO_TIME)
         index = pd.DatetimeIndex(known.view("datetime64[us]"))
         return index.tz_localize(self._style.zone, ambiguous="NaT", nonexistent="NaT").asi8
+
+
+def _parsed_by_pandas(column: pd.Series) -> np.ndarray:
+    times = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True, cache=False)
+    return pd.DatetimeIndex(times).as_unit("us").asi8
 
 
 def _start_of_day(text: str, style: TimeStyle) -> int:
