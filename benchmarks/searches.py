@@ -49,8 +49,10 @@ def quality() -> None:
         detail = f"{ours.mrr.low:.3f} to {ours.mrr.high:.3f}; {detail}"
         best = max(rival.mrr.mean for rival in rivals)
         show(f"{work}: MRR@10", ours.mrr.mean, detail, at_least=round(best, 4))
-        detail = ", ".join(f"{rival.method} {rival.coverage:.4f}" for rival in rivals)
-        show(f"{work}: coverage", ours.coverage, detail)
+        for name in "coverage", "hit_rate":
+            theirs = {rival.method: round(getattr(rival, name), 4) for rival in rivals}
+            detail = ", ".join(f"{method} {figure}" for method, figure in theirs.items())
+            show(f"{work}: {name}", getattr(ours, name), detail, at_least=max(theirs.values()))
 
 
 def large_store() -> Path:

@@ -1,5 +1,6 @@
 """Settings of related searches."""
 
+import time
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -27,6 +28,10 @@ class QuerySettings(Section):
     popularity_weight: float = Field(default=0.3, ge=0, le=1)
     support_weight: float = Field(default=0.0, ge=0, le=1)
     same_cluster: bool = False
+
+    def window_start(self) -> int | None:
+        """In microseconds."""
+        return int((time.time() - self.window_days * 86_400) * 1e6) if self.window_days else None
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:

@@ -1,25 +1,24 @@
 """How well related searches foresee a visit's next query, on the newest fifth of the log."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from recsim.config import Config
 from recsim.data.catalogue import Catalogue
+from recsim.data.query_text import normalise
 from recsim.data.searches import SearchLog
 from recsim.data.vocabulary import Vocabulary
 from recsim.evaluation.metrics import Estimate, estimate
 from recsim.evaluation.splits import after_cut
+from recsim.queries.arrays import group, numbered
 from recsim.queries.fitting import fit_related
-from recsim.queries.arrays import group
 from recsim.queries.related import RelatedSearches
 from recsim.queries.signals import find_steps
-from recsim.queries.tally import tally
-from recsim.queries.wording import key_of_query, words
+from recsim.queries.tally import rows_of, tally
+from recsim.queries.wording import FILLERS, Bags, key_of_query, words
 from recsim.runtime.workers import Workers
-from recsim.similarity.bags import memberships
 
 MOST_CASES = 10_000
 FREQUENT = 10  # Voters in the training rows.
@@ -40,6 +39,7 @@ class NextQueryScore(NamedTuple):
     cases: int
     mrr: Estimate
     coverage: float  # The share of cases with at least one suggestion.
+    hit_rate: float  # The share whose list holds the next query.
 
 
 def evaluate_searches(
@@ -64,6 +64,7 @@ def scores_of(cases: NextQueryCases) -> list[NextQueryScore]:
             int(chosen.sum()),
             _mean_by_voter(ranks[chosen], cases.voters[chosen]),
             float(cases.answered[method][chosen].mean()),
+            float((ranks[chosen] > 0).mean()),
         )
         for inputs, chosen in parts.items()
         if chosen.any()
@@ -82,14 +83,14 @@ def next_query_cases(
     newest = after_cut(log.time)
     if config.queries is None or not newest.any():
         return None
-    test = tally(_subset(log, newest), config.queries)
+    test = tally(rows_of(log, newest), config.queries)
     keys = list(map(key_of_query, test.texts))
     earlier, later = find_steps(test.searches, np.ones(len(test.searches.query), bool))
     # Of two searches at one time, nobody knows which came next.
     ordered = test.searches.time[earlier] < test.searches.time[later]
     earlier, later = earlier[ordered], later[ordered]
     steps = test.searches.query[earlier], test.searches.query[later], test.searches.voter[earlier]
-    family = np.unique(np.array(keys, object), return_inverse=True)[1]
+    family = numbered(keys)[1]
     chosen = group(*steps).firsts()
     chosen = chosen[family[steps[0][chosen]] != family[steps[1][chosen]]]
     if not len(chosen):
@@ -97,7 +98,7 @@ def next_query_cases(
     chosen = np.random.default_rng(0).permutation(chosen)[:MOST_CASES]
     asked, wanted, voters = (column[chosen].tolist() for column in steps)
 
-    train = _subset(log, ~newest)
+    train = rows_of(log, ~newest)
     items, titles = _titles(log, catalogue)
     related = fit_related(train, items, titles, config.queries, blocked, Workers(config.threads))
     ranks, answered = {}, {}
@@ -115,13 +116,10 @@ def next_query_cases(
 
 def _methods(related: RelatedSearches, n: int) -> dict[str, Callable[[str], list[str]]]:
     """Each gives variant keys. The baselines choose among the same queries, most popular first."""
-    heads = np.sort(related.head_of)
-    heads = heads[np.argsort(-related.traits.popularity[heads], kind="stable")]
-    texts = related.queries.keys(heads.tolist())
+    texts = list(map(normalise, related.most_popular(len(related.queries))))
     keys = list(map(key_of_query, texts))
-    columns: dict[str, int] = {}
-    bags = [[columns.setdefault(word, len(columns)) for word in words(text)] for text in texts]
-    has_word = memberships(bags)
+    has_word, vocabulary = Bags.of(list(map(words, texts)))
+    columns = {word: column for column, word in enumerate(vocabulary)}
     sizes, users_of = np.diff(has_word.indptr), has_word.T.tocsr()
 
     def others(query: str, ranked: list[str]) -> list[str]:
@@ -129,7 +127,7 @@ def _methods(related: RelatedSearches, n: int) -> dict[str, Callable[[str], list
         return [key for key in ranked if key != own][:n]
 
     def by_jaccard(query: str) -> list[str]:
-        typed = set(words(query))
+        typed = set(words(query)) - FILLERS
         sharing = users_of[[columns[word] for word in typed if word in columns]].indices
         found, shared = np.unique(sharing, return_counts=True)
         best = np.argsort(-shared / (sizes[found] + len(typed) - shared), kind="stable")[: n + 1]
@@ -145,11 +143,6 @@ def _methods(related: RelatedSearches, n: int) -> dict[str, Callable[[str], list
 def _mean_by_voter(values: np.ndarray, voters: np.ndarray) -> Estimate:
     by_voter = group(voters)
     return estimate(by_voter.reduce(np.add, values) / by_voter.sizes(), by_voter.sizes())
-
-
-def _subset(log: SearchLog, keep: np.ndarray) -> SearchLog:
-    columns = {field.name: getattr(log, field.name) for field in fields(log)}
-    return replace(log, **{k: v[keep] for k, v in columns.items() if isinstance(v, np.ndarray)})
 
 
 def _titles(

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from recsim.clustering.spherical import spherical_kmeans
 from recsim.config.queries import QuerySettings
+from recsim.data.ratings import NO_TIME
 from recsim.data.searches import ABSENT, SearchLog
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.queries.arrays import SparseRows, descending, group, numbered, run_starts
@@ -17,7 +18,7 @@ from recsim.queries.related import RelatedSearches
 from recsim.queries.signals import Clicks, count_clicks, title_words, visit_links
 from recsim.queries.similar import QueryVectors, similar_queries
 from recsim.queries.spelling import find_slips
-from recsim.queries.tally import tally
+from recsim.queries.tally import rows_of, tally
 from recsim.queries.text_index import TextIndex
 from recsim.queries.wording import Bags, singular, variant_key, words
 from recsim.runtime.workers import Workers
@@ -45,6 +46,8 @@ def fit_related(
     workers: Workers,
 ) -> RelatedSearches:
     """`items` holds every clicked item, and `titles` goes by its positions."""
+    if (since := settings.window_start()) is not None:
+        log = rows_of(log, (log.time >= since) | (log.time == NO_TIME))
     shown = _read(log, items, settings, blocked)
     bags = list(map(words, shown.texts))
     typed, clicked, misspelt = _words(bags, titles, shown, workers.local)

@@ -16,10 +16,10 @@ from recsim.data.scored import Scored
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import InputError, NotBuiltError
 from recsim.limits import MAX_QUERY_CHARACTERS
-from recsim.queries.ranking import ANY_CLUSTER, Traits, rank
 from recsim.queries.arrays import SparseRows
-from recsim.queries.text_index import TextIndex
+from recsim.queries.ranking import ANY_CLUSTER, Traits, rank
 from recsim.queries.similar import QueryVectors
+from recsim.queries.text_index import TextIndex
 from recsim.queries.wording import key_of_query, variant_key, words
 
 QUERIES_FOR_ITEMS = 10

@@ -4,7 +4,7 @@ A voter is a user or, without one, a session. Each voter has one vote for a quer
 they search for it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +77,12 @@ def tally(log: SearchLog, settings: QuerySettings) -> Tally:
     support = np.bincount(voted, weight * click_rate, len(texts)) / np.maximum(votes, 1)
     people = count_people(voted, rows.is_person[vote], len(texts))
     return Tally(texts, query_of_spelling, rows, searches, people, votes, support)
+
+
+def rows_of(log: SearchLog, keep: np.ndarray) -> SearchLog:
+    if keep.all():
+        return log
+    return replace(log, **{k: v[keep] for k, v in vars(log).items() if isinstance(v, np.ndarray)})
 
 
 def count_people(voted_for: np.ndarray, is_person: np.ndarray, size: int) -> np.ndarray:

@@ -26,6 +26,7 @@ def test_ranks_by_hand_and_nothing_leaks_from_the_test_period():
     assert scores["word_overlap", "frequent"].mrr.mean == 1
     assert scores["popular", "frequent"].mrr.mean == 1 / 2
     assert scores["related", "rare"].mrr.mean == scores["related", "rare"].coverage == 0
+    assert scores["related", "frequent"].hit_rate == 1
     assert scores["related", "all"].cases == 5
     assert scores["related", "all"].coverage == pytest.approx(2 / 5)
 

@@ -12,4 +12,5 @@ def test_groups_equal_pythons_sort_however_wide_the_columns(rows):
     groups = group(*np.array(rows, np.int64).reshape(-1, 3).T)
     distinct = sorted(set(rows))
     assert [rows[at] for at in groups.firsts()] == distinct
+    assert groups.order.tolist() == sorted(range(len(rows)), key=rows.__getitem__)
     assert groups.labels().tolist() == [distinct.index(row) for row in rows]

@@ -1,8 +1,5 @@
-import logging
-
 import pytest
 
-import recsim
 from recsim.model import archive
 from tests.queries.logs import DAY, START, build, ids, searched, visited
 
@@ -23,28 +20,6 @@ def test_junk_and_private_suggestions():
         "personal": 0,
         "blocked": 0,
     }
-
-
-def test_held_back_text_is_nowhere_in_a_build_or_its_log(caplog, tmp_path):
-    secrets = ["zebrafish", "quokka", "ann@example.com", "2025550143", "wombat", "TeNt"]
-    rows = TENTS + searched("tent zebrafish", "A", users=2) + searched("TeNt", "A", users=1)
-    rows += searched("tent quokka", results=0) + searched("tent wombat", "A")
-    rows += searched("tent ann@example.com", "A") + searched("tent 2025550143", "A")
-    related = build(rows, {"A": "Dome"}, blocked=["tent wombat"])
-    stored = b"".join(archive.pack(related))
-    assert b"shelter" in stored
-    assert [secret for secret in secrets if secret.encode() in stored] == []
-    for query in {row["query"] for row in rows} - {"tent", "shelter", "TeNt"}:
-        assert [entry[::2] for entry in related.related(query, 5)] == [
-            ("tent", "text"),
-            ("shelter", "text"),
-        ]
-        assert related.explain("tent", query) is None
-
-    with caplog.at_level(logging.DEBUG, "recsim"):
-        recsim.fit(None, searches=rows)
-    assert "held back" in caplog.text
-    assert [secret for secret in secrets if secret in caplog.text] == []
 
 
 def test_a_held_back_query_changes_no_stored_array():

@@ -69,6 +69,20 @@ def test_nothing_to_go_on_gives_nothing(shop, typed):
     assert not len(shop.item_scores(typed)[0])
 
 
+def test_near_queries_agree_on_a_suggestion():
+    rows = searched("red tent", "A") + searched("blue tent", "B") + searched("red pen", "C")
+    rows += searched("shelter", "A") + searched("shelter", "B") + searched("awning", "D")
+    related = build(rows + searched("green tent", "D") + searched("blue pen"))
+    found = ids(related, "tent", popularity_weight=0)
+    assert [query for query in found if "tent" not in query] == ["shelter", "awning"]
+
+
+def test_a_word_of_the_clicked_titles_finds_a_query():
+    rows = searched("rodent control", "A") + searched("p trap", "B")
+    related = build(rows, {"A": "Mouse Trap", "B": "Drain Trap"})
+    assert ids(related, "mouse", 1) == ids(related, "mouse traps", 1) == ["rodent control"]
+
+
 def test_variants_are_one_suggestion_and_never_the_inputs():
     rows = searched("t-shirt", "A", users=9) + searched("T Shirts", "A") + searched("tshirt", "A")
     related = build(rows + searched("top", "A") + searched("1 2", "A") + searched("12", "A"))

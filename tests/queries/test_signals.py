@@ -70,6 +70,15 @@ def test_a_known_misspelling_gets_suggestions_but_is_none():
     assert ids(related, "hamer") == ["hammer", "mallet"]
 
 
+@pytest.mark.parametrize(
+    ("usual", "other", "title"),
+    [("lamp", "camp", "Lamp"), ("colour", "color", "Crayon"), ("hose", "house", "House Hose")],
+)
+def test_a_word_that_is_close_to_another_need_be_no_misspelling(usual, other, title):
+    related = build(searched(usual, "A", users=9) + searched(other, "A"), {"A": title})
+    assert ids(related, usual) == [other]
+
+
 @pytest.fixture(scope="module")
 def planted():
     searches, items = planted_log(6_000, topics=12, seed=3)
