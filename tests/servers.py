@@ -163,7 +163,9 @@ class MariaDB(Server):
 
     def drop_database(self, url):
         name = sa.make_url(url).database
-        for (number,) in self.run(f"SELECT id FROM information_schema.processlist WHERE db='{name}'"):
+        for (number,) in self.run(
+            f"SELECT id FROM information_schema.processlist WHERE db='{name}'"
+        ):
             with suppress(sa.exc.OperationalError):  # It has just left.
                 self.run(f"KILL {number}")
         self.run(f"DROP DATABASE {name}")

@@ -48,7 +48,9 @@ class ApplicationRatings:
             reader = read_ratings(rows, ReadOptions(columns=list(RATINGS.roles)))
             for batch in _explained(reader):
                 coded = {subject: own.of(batch[subject]) for subject, own in codes.items()}
-                growing.extend(coded | {name: batch[name].to_numpy() for name in ("rating", "time")})
+                growing.extend(
+                    coded | {name: batch[name].to_numpy() for name in ("rating", "time")}
+                )
         columns = growing.arrays()
         keys = {subject: own.keys() for subject, own in codes.items()}
         for subject, own in keys.items():
@@ -121,7 +123,7 @@ def _checked(rows: list[Any], user_key: str) -> Iterator[HistoryRow]:
 
 
 def _key(id_: Any) -> str:
-    return str(id_) if type(id_) in (str, int) else checked_key(id_, None, "id")
+    return str(id_) if type(id_) in (str, int) and id_ else checked_key(id_, None, "id")
 
 
 def _time(time: Any) -> int:

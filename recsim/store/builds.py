@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from itertools import islice
+from operator import methodcaller
 from typing import Any
 
 import sqlalchemy as sa
@@ -46,9 +47,9 @@ def publish(
     while some := list(islice(remaining, _CHUNKS_A_TRANSACTION)):
         rows = []
         for data in some:
-            rows.append((number, size, zlib.crc32(data), data))
+            rows.append({"start": size, "checksum": zlib.crc32(data), "data": data})
             size, count = size + len(data), count + 1
-        database.write(partial(database.dialect.insert_rows, table=chunks, rows=rows))
+        database.write(methodcaller("execute", chunks.insert().values(build_id=number), rows))
 
     def go_live(connection: sa.Connection) -> Build:
         state.next_revision(connection)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 import sqlalchemy as sa
 
-from recsim.errors import DatabaseError
+from recsim.errors import DatabaseError, InputError
 from recsim.store import changes, dialects, forking, schema, urls, versions
 
 log = logging.getLogger("recsim")
@@ -25,6 +25,8 @@ class Database:
     """Runs work in transactions of its own. Work may be run again, so it must start afresh."""
 
     def __init__(self, engine: sa.Engine) -> None:
+        if engine.dialect.is_async:
+            raise InputError("recsim can't use an asyncio driver. Give it a URL without one.")
         self.engine = engine
         self.dialect = dialects.of(engine)
         self.name = urls.describe(engine.url)
@@ -62,9 +64,7 @@ class Database:
 
         return self._patiently(attempt)
 
-    def read_in_parallel(
-        self, work: Callable[[list[sa.Connection]], Result], most: int
-    ) -> Result:
+    def read_in_parallel(self, work: Callable[[list[sa.Connection]], Result], most: int) -> Result:
         """A read over as many connections as can be made to see the same moment."""
         pool = self.engine.pool
 

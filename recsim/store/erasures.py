@@ -50,7 +50,9 @@ def delete_searches(connection: sa.Connection, *conditions: Any) -> int:
     among = dialects.of(connection).among
     for part in keys.in_parts(touched):
         # Waits for the single writes that are about to use these queries.
-        connection.execute(sa.select(queries.c.id).where(among(queries.c.id, part)).with_for_update())
+        connection.execute(
+            sa.select(queries.c.id).where(among(queries.c.id, part)).with_for_update()
+        )
     if len(touched) == len(part):  # Few enough to name.
         asked = asked.where(among(searches.c.query_id, touched))
     keys.delete_among(connection, queries.c.id, set(touched) - set(connection.scalars(asked)))
@@ -89,7 +91,9 @@ def _times(subject: str) -> sa.Select[Any]:
 def _record(connection: sa.Connection, subject: str, times: dict[str, int]) -> None:
     revision = state.next_revision(connection)
     for part in keys.in_parts(list(times)):
-        for mark, time in connection.execute(_times(subject).where(erasures.c.fingerprint.in_(part))):
+        for mark, time in connection.execute(
+            _times(subject).where(erasures.c.fingerprint.in_(part))
+        ):
             times[mark] = max(times[mark], time)
         keys.delete_among(connection, erasures.c.fingerprint, part, erasures.c.subject == subject)
         rows = [(subject, mark, times[mark], revision) for mark in part]

@@ -24,7 +24,7 @@ _NUMBERS: dict[str, Any] = {"i": sa.BigInteger, "u": sa.BigInteger, "f": sa.Doub
 
 
 def write_table(database: Database, name: str, frames: Iterable["pd.DataFrame"]) -> int:
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+    if not isinstance(name, str) or not _NAME.fullmatch(name) or name.lower().startswith(_STAGING):
         raise InputError(f"Can't name a table {name!r}. Use up to 63 letters, digits and _.")
     database.read(lambda connection: _is_there(connection, name))  # Refuse before the long work.
     with Spool() as spool:
@@ -39,19 +39,22 @@ def write_table(database: Database, name: str, frames: Iterable["pd.DataFrame"])
             for start in range(0, len(frame), _ROWS_AT_ONCE):
                 places.append(spool.put(frame.iloc[start : start + _ROWS_AT_ONCE][list(types)]))
             rows += len(frame)
-        if not types:
-            raise InputError(f"There is nothing to write to {name}. It stays as it is.")
 
         def write(connection: sa.Connection) -> None:
+            target, is_there = sa.Table(name, sa.MetaData()), _is_there(connection, name)
+            if is_there and not rows:  # Empty frames don't show their columns' types.
+                connection.execute(target.delete())
+                return
+            if not types:
+                raise InputError(f"There are no frames, and so no columns to give {name}.")
             staging = _staging_table(connection, types)
             staging.drop(connection, checkfirst=True)  # MySQL keeps it after a crash.
             staging.create(connection)
             for place in places:
                 database.dialect.insert_rows(connection, staging, _rows_of(spool.get(place), types))
-            index = sa.Index(_mark(name) + secrets.token_hex(4), *list(staging.c)[:2])
-            index.create(connection)
-            target = sa.Table(name, sa.MetaData())
-            database.dialect.replace_table(connection, target, staging, _is_there(connection, name))
+            indexed = [staging.c[0], *(column for column in staging.c if column.name == "rank")]
+            sa.Index(_mark(name) + secrets.token_hex(4), *dict.fromkeys(indexed)).create(connection)
+            database.dialect.replace_table(connection, target, staging, is_there)
 
         with database.turn("export"):
             database.write(write)
@@ -101,7 +104,7 @@ def _staging_table(connection: sa.Connection, types: dict[str, Any]) -> sa.Table
         if type_ is sa.Uuid and connection.dialect.name == "postgresql":
             type_ = sa.Uuid(as_uuid=False)
         elif not _is_number(type_):
-            type_ = schema.exact_text(connection.dialect, indexed=at < 2)
+            type_ = schema.exact_text(connection.dialect, indexed=at == 0)
         columns.append(sa.Column(name, type_))
     return sa.Table(_STAGING, sa.MetaData(), *columns)
 

@@ -127,7 +127,9 @@ class _Staged:
     def _batches(self, erased_at: dict[str, np.ndarray]) -> Iterator[np.ndarray]:
         for records in map(self._spool.get, self._places):
             for subject, times in erased_at.items():
-                records = records[erasures.outlive(records["time"], times[records[f"{subject}_id"]])]
+                records = records[
+                    erasures.outlive(records["time"], times[records[f"{subject}_id"]])
+                ]
             yield records
 
     def _numbers(self, connection: sa.Connection, subject: str, used: np.ndarray) -> np.ndarray:

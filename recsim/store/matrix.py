@@ -1,5 +1,6 @@
 """From the stored ratings, in the table's order, to the matrix in the order of the ids."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -74,6 +75,10 @@ def arrange(unsorted: Unsorted, workers: Workers) -> Ratings:
     indices = np.empty(entries, np.int32)
     source = np.empty(entries, np.min_scalar_type(entries))
 
+    def for_each_block(function: Callable[..., None], shared: np.ndarray | None) -> None:
+        with workers.sharing(shared) as crew:
+            list(crew.map(function, blocks))
+
     def sort(numbers: np.ndarray, block: tuple[int, int]) -> None:
         indptr = runs.indptr[block[0] : block[1] + 1]
         rows = runs.rows_of(*block)
@@ -88,10 +93,10 @@ def arrange(unsorted: Unsorted, workers: Workers) -> Ratings:
             column.take(source[span], out=arranged[span], mode="clip")  # "raise" would buffer.
 
         arranged = np.empty_like(column)
-        list(workers.map(gather, None, blocks, progress=None))
+        for_each_block(gather, None)
         return arranged
 
-    list(workers.map(sort, columns.pop("item"), blocks, progress=None))
+    for_each_block(sort, columns.pop("item"))
     values = in_order(columns.pop("value"))
     times = in_order(columns.pop("time")) if "time" in columns else None
     return Ratings(users.vocabulary, items.vocabulary, runs.indptr, indices, values, times)

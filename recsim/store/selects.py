@@ -89,7 +89,9 @@ def _table(connection: sa.Connection, full_name: str) -> sa.Table:
     prefix, _, name = full_name.rpartition(".")
     schema = prefix or None
     if not inspector.has_table(name, schema):
-        raise InputError(f"ratings={full_name!r}: there is no such table. Name one, or give a SELECT.")
+        raise InputError(
+            f"ratings={full_name!r}: there is no such table. Name one, or give a SELECT."
+        )
     key = inspector.get_pk_constraint(name, schema)["constrained_columns"]
     everything = sa.select(sa.text("*")).select_from(sa.table(name, schema=schema))
     with connection.execute(everything.limit(0)) as result:

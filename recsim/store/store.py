@@ -260,7 +260,9 @@ class Store:
         workers: Workers | None = None,
     ) -> Snapshot:
         local = (workers or Workers()).local
-        return snapshot.take(self._database, self._application, searches_since, with_searches, local)
+        return snapshot.take(
+            self._database, self._application, searches_since, with_searches, local
+        )
 
     @contextmanager
     def rebuild_lock(self) -> Iterator[None]:

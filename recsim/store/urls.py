@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,11 +16,20 @@ _AT_SIGN_IN_PASSWORD = re.compile(r"[^/]*//[^:/]*:[^@]*@[^=]*@")
 def open_engine(url: str | sa.URL) -> sa.Engine:
     parsed = parse(url)
     try:
-        return dialects.named(parsed.get_backend_name()).create_engine(parsed)
+        engine = dialects.named(parsed.get_backend_name()).create_engine(parsed)
     except MissingExtraError:
         raise
     except (ImportError, sa.exc.ArgumentError, ValueError) as error:
         raise InputError(f"Can't open {describe(parsed)}: {error}") from None
+
+    @sa.event.listens_for(engine, "do_connect")
+    def connect(dialect: sa.Dialect, _: object, arguments: Any, options: Any) -> Any:
+        try:
+            return dialect.connect(*arguments, **options)
+        except TypeError as error:  # An option that the driver doesn't know.
+            raise InputError(f"Can't open {describe(parsed)}: {error}") from None
+
+    return engine
 
 
 def parse(url: str | sa.URL) -> sa.URL:

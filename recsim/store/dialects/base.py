@@ -68,7 +68,9 @@ class Dialect(ABC):
         """An INSERT that passes over rows whose key is taken."""
 
     @abstractmethod
-    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool) -> None:
+    def replace_table(
+        self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
+    ) -> None:
         """Put `new` in the place of `old`, if that `exists`, in one step for readers."""
 
     def insert_rows(

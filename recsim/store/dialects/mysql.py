@@ -34,8 +34,7 @@ class Mysql(Dialect):
         if driver != "pymysql":
             return sa.create_engine(url)
         require("pymysql", "mysql")
-        engine = sa.create_engine(url.set(query=_SETTINGS | dict(url.query)), pool_use_lifo=True)
-        return engine
+        return sa.create_engine(url.set(query=_SETTINGS | dict(url.query)), pool_use_lifo=True)
 
     @contextmanager
     def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[None]:
@@ -99,7 +98,9 @@ class Mysql(Dialect):
         # IGNORE would also cut a long id, but those are refused before they get here.
         return table.insert().prefix_with("IGNORE")
 
-    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool) -> None:
+    def replace_table(
+        self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
+    ) -> None:
         quoted = connection.dialect.identifier_preparer.format_table
         aside = f"{new.name}_old"
         make_room = f"{quoted(old)} TO {aside}, " if exists else ""

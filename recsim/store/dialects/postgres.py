@@ -70,7 +70,10 @@ class Postgres(Dialect):
 
     def lock(self, engine: sa.Engine, name: str) -> AbstractContextManager[bool]:
         # Each schema of a database may hold a store of its own.
-        key = (zlib.crc32(f"recsim {name}".encode()) >> 1, sa.func.hashtext(sa.func.current_schema()))
+        key = (
+            zlib.crc32(f"recsim {name}".encode()) >> 1,
+            sa.func.hashtext(sa.func.current_schema()),
+        )
         take, free = sa.func.pg_try_advisory_lock(*key), sa.func.pg_advisory_unlock(*key)
         return server_lock(engine, sa.select(take), sa.select(free))
 
@@ -83,7 +86,10 @@ class Postgres(Dialect):
         sample = records[:: len(records) // _SAMPLE]
         where = " OR ".join(_key_is(table, record) for record in sample)
         if not connection.exec_driver_sql(f"SELECT 1 FROM {table.name} WHERE {where}").first():
-            with suppress(connection.dialect.loaded_dbapi.errors.UniqueViolation), connection.begin_nested():
+            with (
+                suppress(connection.dialect.loaded_dbapi.errors.UniqueViolation),
+                connection.begin_nested(),
+            ):
                 _copy(connection, table, records)
                 return len(records)
         return _insert(connection, table, records, merge)
@@ -107,10 +113,8 @@ class Postgres(Dialect):
         return dict(self.fetch_on(connection, insert, *map(json.dumps, columns.values())))
 
     def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
-        options = {"binary": True} if connection.dialect.driver == "psycopg" else {}
-        with _driver(connection).cursor(**options) as cursor:
-            cursor.execute(f"SELECT string_agg(packed, '') FROM {table.name} WHERE {where}")
-            return cursor.fetchone()[0] or b""
+        select = f"SELECT string_agg(packed, '') FROM {table.name} WHERE {where}"
+        return self.fetch_on(connection, select)[0][0] or b""
 
     def note_growth(self, connection: sa.Connection, table: sa.Table, rows: int) -> None:
         if rows >= _LEAST_TO_ANALYSE:
@@ -141,7 +145,9 @@ class Postgres(Dialect):
             for row in rows:
                 copy.write_row(row)
 
-    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool) -> None:
+    def replace_table(
+        self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
+    ) -> None:
         def shape(table: sa.Table) -> list[tuple[str, str]]:
             columns = sa.inspect(connection).get_columns(table.name)
             return [(column["name"], repr(column["type"])) for column in columns]
@@ -156,6 +162,12 @@ class Postgres(Dialect):
         else:
             old.drop(connection, checkfirst=True)
             connection.exec_driver_sql(f"ALTER TABLE {quoted(new)} RENAME TO {quoted(old)}")
+
+    def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
+        if not hasattr(driver_connection, "pgconn"):  # Not psycopg 3.
+            return super().fetch(driver_connection, sql, parameters)
+        with driver_connection.cursor(binary=True) as cursor:
+            return cursor.execute(sql.replace("?", "%s"), parameters).fetchall()
 
     def without_transaction(self, driver_connection: Any) -> AbstractContextManager[None]:
         return _autocommit(driver_connection, True)

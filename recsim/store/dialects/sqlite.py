@@ -31,7 +31,9 @@ class Sqlite(Dialect):
     one_writer = True
 
     def __init__(self) -> None:
-        self._memory_locks: WeakKeyDictionary[sa.Engine, dict[str, threading.Lock]] = WeakKeyDictionary()
+        self._memory_locks: WeakKeyDictionary[sa.Engine, dict[str, threading.Lock]] = (
+            WeakKeyDictionary()
+        )
 
     def create_engine(self, url: sa.URL) -> sa.Engine:
         if is_in_memory(url):
@@ -109,7 +111,9 @@ class Sqlite(Dialect):
         # With no other writer, the rows get consecutive numbers.
         keys = columns["key"]
         row = f"({','.join('?' * len(columns))})"
-        insert = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {','.join([row] * len(keys))}"
+        insert = (
+            f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {','.join([row] * len(keys))}"
+        )
         values = list(chain.from_iterable(zip(*columns.values(), strict=True)))
         last = _driver(connection).execute(insert, values).lastrowid
         return dict(zip(keys, range(last - len(keys) + 1, last + 1), strict=True))
@@ -133,7 +137,9 @@ class Sqlite(Dialect):
         marks = ", ".join("?" * len(table.columns))
         connection.exec_driver_sql(f"INSERT INTO {name} VALUES ({marks})", list(rows))
 
-    def replace_table(self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool) -> None:
+    def replace_table(
+        self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
+    ) -> None:
         quoted = connection.dialect.identifier_preparer.format_table
         if exists:
             old.drop(connection)

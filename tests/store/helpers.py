@@ -1,0 +1,60 @@
+from datetime import UTC, datetime
+
+import pandas as pd
+import sqlalchemy as sa
+
+from recsim.data.searches import ABSENT
+from recsim.store import schema
+
+OLD, NEW = 1_500_000_000, 1_600_000_000
+
+
+def stored(store):
+    """The ratings as {(user, item): (rating, Unix seconds)}, with None for what is missing."""
+    return {
+        (user, item): (
+            None if pd.isna(rating) else rating,
+            None if pd.isna(time) else time.timestamp(),
+        )
+        for user, item, rating, time in store.ratings().itertuples(index=False)
+    }
+
+
+def logged(store, **options):
+    """The searches as sorted (query, item, count)."""
+    if (log := store.snapshot(**options).searches) is None:
+        return []
+    rows = zip(log.query, log.item, log.count.tolist(), strict=True)
+    return sorted(
+        (log.spellings[q], "" if i == ABSENT else log.item_keys[i], n) for q, i, n in rows
+    )
+
+
+def counts(report):
+    return report.added, report.updated, report.unchanged
+
+
+def soon():
+    return datetime.now(UTC).timestamp() + 5
+
+
+def engine_of(url, **options):
+    return sa.create_engine(url, poolclass=sa.NullPool, **options)
+
+
+def sql(url, *statements):
+    """The rows of the last statement."""
+    with engine_of(url).begin() as connection:
+        results = [connection.execute(sa.text(statement)) for statement in statements]
+        return [tuple(row) for row in results[-1]] if results[-1].returns_rows else None
+
+
+def dump(url):
+    with engine_of(url).connect() as connection:
+        tables = schema.metadata.tables.values()
+        return repr([list(map(tuple, connection.execute(table.select()))) for table in tables])
+
+
+def publish(store, content=b"build", revision=None):
+    revision = store.revision() if revision is None else revision
+    return store.publish([content], format=1, revision=revision, info={"note": "é"})

@@ -1,0 +1,177 @@
+from datetime import UTC, datetime
+from uuid import UUID
+
+import pytest
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+import recsim
+from recsim.data.times import NO_TIME
+from recsim.store import changes
+from tests.store.helpers import NEW, OLD, engine_of, soon, sql, stored
+
+REVIEWS = [
+    (7, "X", 5, NEW),
+    (7, "X", 2, OLD),
+    (7, "X", None, NEW + 1),
+    (7, "Y", 1, None),
+    (7, "Y", 3, None),
+    (8, "Y", None, OLD),
+    (None, "Y", 4, OLD),
+]
+EXPECTED = {(7, "X"): (5, NEW), (7, "Y"): (3, None), (8, "Y"): (None, OLD)}
+
+reviews = sa.Table(
+    "reviews",
+    sa.MetaData(),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("customer_id", sa.Integer),
+    sa.Column("sku", sa.String(20)),
+    sa.Column("stars", sa.Integer),
+    sa.Column("created_at", sa.DateTime),
+)
+
+
+def insert(engine, rows):
+    def moment(time):
+        return time and datetime.fromtimestamp(time, UTC).replace(tzinfo=None)
+
+    names = reviews.c.keys()[1:]
+    with engine.begin() as connection:
+        values = [dict(zip(names, [*row[:3], moment(row[3])], strict=True)) for row in rows]
+        connection.execute(reviews.insert(), values)
+
+
+@pytest.fixture
+def engine(store, database_url):
+    engine = engine_of(database_url)
+    reviews.create(engine)
+    return engine
+
+
+def histories(store, *users):
+    return {
+        (user, item): (rating, None if time == NO_TIME else time / 1e6)
+        for user in users
+        for item, rating, time in store.history(str(user))
+    }
+
+
+def test_each_kind_of_source_follows_the_rules_for_repeats(engine):
+    text = (
+        "SELECT customer_id AS who, sku AS what, stars AS mark, created_at FROM reviews "
+        "WHERE sku NOT LIKE '%:no?%' -- comment"
+    )
+    sources = "reviews", reviews, text, sa.text("SELECT * FROM reviews"), sa.select(*reviews.c[1:])
+    stores = [recsim.Store(engine, ratings=source) for source in sources]
+    assert all(stored(store) == histories(store, 7) == {} for store in stores)
+    insert(engine, REVIEWS)
+    for store in stores:
+        assert stored(store) == EXPECTED
+        assert histories(store, 7, 8, 9, "07", "ann", 2**40, 10**30, "9" * 5000) == EXPECTED
+
+
+def test_a_collation_does_not_mix_two_users(engine):
+    insert(engine, [(1, "abc", 1, OLD), (2, "ABC", 2, OLD), (3, "abc ", 3, OLD)])
+    store = recsim.Store(engine, ratings="SELECT sku AS user_id, customer_id AS item FROM reviews")
+    assert store.history("abc") == [("1", None, NO_TIME)]
+
+
+def test_typed_columns_give_their_own_ids(engine):
+    columns = sa.Column("user_id", sa.Uuid), sa.Column("item_id", sa.Numeric(10, 0))
+    (likes := sa.Table("likes", sa.MetaData(), *columns)).create(engine)
+    with engine.begin() as connection:
+        connection.execute(likes.insert().values(user_id=UUID(int=1), item_id=5))
+    store = recsim.Store(engine, ratings=sa.select(likes))
+    assert list(stored(store)) == [(UUID(int=1), 5)]
+    assert list(histories(store, UUID(int=1), "ann")) == [(UUID(int=1), "5")]
+
+
+def test_the_table_brings_no_forgotten_id_back(engine):
+    insert(engine, [*REVIEWS, (7, "ahead of the clock", 1, soon()), (8, "Z", 1, OLD)])
+    store = recsim.Store(engine, ratings="reviews")
+    store.forget_user(7)
+    recsim.Store(engine).forget_item("Z")
+    assert stored(store) == histories(store, 7, 8) == {(8, "Y"): (None, OLD)}
+    assert store.snapshot().ratings.users.ids() == [8]
+    insert(engine, [(7, "X", None, later := int(soon()) + 60)])
+    assert (
+        stored(store) == histories(store, 7, 8) == {(7, "X"): (None, later), (8, "Y"): (None, OLD)}
+    )
+
+
+def test_nothing_writes_to_the_table(engine, database_url):
+    insert(engine, REVIEWS)
+    store = recsim.Store(engine, ratings="reviews")
+    assert not store.has_own_ratings
+    for write in store.rate, store.remove_rating, lambda *row: store.add_ratings([row]):
+        with pytest.raises(recsim.InputError, match="never writes"):
+            write(7, "X")
+    store.forget_user(7)
+    assert sql(database_url, "SELECT count(*) FROM reviews") == [(len(REVIEWS),)]
+
+
+def test_a_bad_source_says_what_is_wrong(engine):
+    insert(engine, [*REVIEWS, (7, "", 1, OLD)])
+    for source, message in {
+        "missing": "no such table",
+        "SELECT sku, customer_id AS who FROM reviews": "which is which",
+        "SELECT nonsense FROM reviews": "nonsense",
+        "reviews": r"application's ratings.*is empty",
+    }.items():
+        with pytest.raises(recsim.RecsimError, match=message):
+            recsim.Store(engine, ratings=source).ratings()
+    assert len(recsim.Store(engine, ratings="reviews").history("7")) == 2
+
+
+@pytest.mark.parametrize("begin", [sa.Engine.connect, Session])
+def test_writes_join_the_applications_transaction(engine, store, database_url, begin):
+    with begin(engine) as transaction:
+        joined = recsim.Store(engine).within(transaction)
+        for end, rows in (transaction.rollback, 0), (transaction.commit, 1):
+            joined.rate(7, "X", 5)
+            transaction.execute(reviews.insert().values(sku="X"))
+            joined.add_ratings([(7, item) for item in range(3000)])
+            with pytest.raises(recsim.InputError):
+                joined.log_search("tent", user="not an integer")
+            joined.hide_item("X")
+            assert (len(joined.history("7")), store.history("7")) == (3001, [])
+            count = changes.count()
+            end()
+            assert changes.count() > count
+            assert len(store.history("7")) == 3001 * rows
+            assert len(store.live_state().hidden) == rows
+            assert sql(database_url, "SELECT count(*) FROM reviews") == [(rows,)]
+        with pytest.raises(recsim.InputError, match="can't join"):
+            recsim.rebuild(joined)
+
+
+def test_an_autocommitting_engine_still_gets_transactions_and_stays_as_it_is(store, database_url):
+    def failing(connection):
+        connection.execute(sa.text("UPDATE recsim_state SET number = 99 WHERE name = 'revision'"))
+        raise KeyboardInterrupt
+
+    engine = sa.create_engine(
+        database_url, isolation_level="AUTOCOMMIT", pool_size=1, max_overflow=0
+    )
+    with recsim.Store(engine) as own, own.rebuild_lock():
+        own.rate("a", "X")
+        with pytest.raises(KeyboardInterrupt):
+            own._database.write(failing)
+        assert (own.revision(), len(own.history("a")), len(own.ratings())) == (0, 1, 1)
+    with engine.connect() as connection:
+        with pytest.raises(recsim.InputError, match="autocommits"):
+            own.within(connection).rate("b", "X")
+        connection.execute(sa.text("DELETE FROM recsim_ratings"))
+        assert stored(store) == {}
+    engine.dispose()
+
+
+def test_only_a_store_opened_by_url_turns_on_wal(tmp_path):
+    url = f"sqlite:///{tmp_path}/shop.db"
+    store = recsim.Store(engine_of(url))
+    store.migrate()
+    store.rate("a", "X")
+    assert sql(url, "PRAGMA journal_mode") == [("delete",)]
+    assert len(recsim.Store(url).ratings()) == 1
+    assert sql(url, "PRAGMA journal_mode") == [("wal",)]
