@@ -25,15 +25,18 @@ def with_pandas(url: str, out: str, threads: int) -> None:
     model.save(out)
 
 
-def with_adbc(url: str, out: str, threads: int) -> None:
+def adbc_connection(url: str) -> Any:
     if url.startswith("sqlite"):
         from adbc_driver_sqlite.dbapi import connect
 
         url = url.removeprefix("sqlite:///")
     else:
         from adbc_driver_postgresql.dbapi import connect
+    return connect(url.replace("+psycopg", ""))
 
-    with connect(url.replace("+psycopg", "")) as connection, connection.cursor() as cursor:
+
+def with_adbc(url: str, out: str, threads: int) -> None:
+    with adbc_connection(url) as connection, connection.cursor() as cursor:
         cursor.execute(QUERY)
         _finish_as_an_expert(cursor.fetch_arrow_table(), out, threads)
 
@@ -41,9 +44,11 @@ def with_adbc(url: str, out: str, threads: int) -> None:
 def with_connectorx(url: str, out: str, threads: int) -> None:
     import connectorx
 
-    url = url.replace("+psycopg", "").replace("sqlite:////", "sqlite:///")
+    url = url.replace("+psycopg", "")
     split = {"partition_on": "user_id", "partition_num": threads}
-    _finish_as_an_expert(connectorx.read_sql(url, QUERY, return_type="arrow", **split), out, threads)
+    _finish_as_an_expert(
+        connectorx.read_sql(url, QUERY, return_type="arrow", **split), out, threads
+    )
 
 
 def _finish_as_an_expert(table: Any, out: str, threads: int) -> None:
@@ -51,7 +56,9 @@ def _finish_as_an_expert(table: Any, out: str, threads: int) -> None:
 
     users, items, values = (column.to_numpy() for column in table.columns)
     rows = csr_matrix((values.astype(np.float32), (items, users)))
-    graph = similaripy.cosine(rows, k=K + 1, num_threads=threads, verbose=False, format_output="csr")
+    graph = similaripy.cosine(
+        rows, k=K + 1, num_threads=threads, verbose=False, format_output="csr"
+    )
     np.savez(out, data=graph.data, indices=graph.indices, indptr=graph.indptr)
 
 

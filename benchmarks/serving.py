@@ -45,18 +45,24 @@ def against_implicit(model: recsim.Model, likes: sparse.csr_matrix) -> None:
     peer = CosineRecommender(K=100)
     peer.fit(likes[:1].astype(np.float64), show_progress=False)
     # The same neighbours on both sides, so that the answers can be compared.
-    peer.similarity = sparse.csr_matrix(model.parts.item_graphs.scoring.to_csr(), dtype=np.float64, copy=True)
+    peer.similarity = sparse.csr_matrix(
+        model.parts.item_graphs.scoring.to_csr(), dtype=np.float64, copy=True
+    )
     peer.scorer = type(peer.scorer)(peer.similarity)
     likes = likes.astype(np.float64)
 
     def peer_recommend(user: int) -> list[tuple[int, float]]:
         row = user_row[user]
         best, scores = peer.recommend(row, likes[row], N=10)
-        return [(items[at], score) for at, score in zip(best.tolist(), scores.tolist(), strict=True)]
+        return [
+            (items[at], score) for at, score in zip(best.tolist(), scores.tolist(), strict=True)
+        ]
 
     def peer_similar(item: int) -> list[tuple[int, float]]:
         best, scores = peer.similar_items(item_row[item], N=10)
-        return [(items[at], score) for at, score in zip(best.tolist(), scores.tolist(), strict=True)]
+        return [
+            (items[at], score) for at, score in zip(best.tolist(), scores.tolist(), strict=True)
+        ]
 
     rng = np.random.default_rng(0)
     for name, ours, theirs, subjects, target in [

@@ -45,5 +45,9 @@ class SchemaError(DatabaseError):
     """The database's tables are missing, too old or too new for this release."""
 
 
+class ClusterError(RecsimError):
+    """The Dask cluster can't be reached, or can't finish the work."""
+
+
 class FileError(RecsimError, OSError):
     """A file can't be written."""

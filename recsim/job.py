@@ -1,6 +1,5 @@
 """The nightly rebuild: read, build, check, publish."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,9 +13,10 @@ from recsim.model.parts import Parts
 from recsim.runtime.progress import Progress, log, stage, watching
 from recsim.runtime.workers import Workers
 from recsim.store.builds import Build
+from recsim.store.configured import snapshot_for
+from recsim.store.loading import clear_cache
 from recsim.store.store import Store
 
-_MICROSECONDS_A_DAY = 86_400e6
 _WATCHED_COUNTS = {"ratings": "ratings", "covered_items": "items with a neighbour"}
 # Where NaN means "none".
 _MAY_HOLD_NAN = ("histories.values", "attributes.")
@@ -43,8 +43,6 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
 
     The settings default to the live build's. Returns None where there is no build to replace.
     """
-    from recsim.store.loading import clear_cache
-
     live = store.live_state().build
     build = None
     if live is not None:
@@ -55,7 +53,6 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
 
 
 def _build_and_publish(store: Store, config: Config, force: bool, workers: Workers) -> Build:
-    source = store.reading_from(config.store.ratings) if config.store.ratings else store
     seconds: dict[str, float] = {}
 
     def record(progress: Progress) -> None:
@@ -63,28 +60,27 @@ def _build_and_publish(store: Store, config: Config, force: bool, workers: Worke
             seconds[progress.stage] = round(progress.seconds, 3)
 
     with watching(record):
-        parts, revision = _build(source, config, workers)
-    info = _describe(parts) | {"stages": seconds, "application_ratings": not source.has_own_ratings}
+        parts, revision = _build(store, config, workers)
+    from_application = bool(config.store.ratings) or not store.has_own_ratings
+    info = _describe(parts) | {"stages": seconds, "application_ratings": from_application}
     live = store.live_state().build
-    if problems := " ".join(_problems(parts, info, live and live.info, config)):
+    if problems := " ".join(_problems(parts, info, live.info if live else None, config)):
         if not force:
             raise BuildRefusedError(
                 f"{problems} Nothing was published. If this is intended, use force=True or --force."
             )
         log.warning("Publishing by force. %s", problems)
     with stage("publishing"):
-        build = store.publish(archive.pack(parts), format=archive.FORMAT, revision=revision, info=info)
+        build = store.publish(
+            archive.pack(parts), format=archive.FORMAT, revision=revision, info=info
+        )
     log.info("Published build %s. Feedback: %s", build.id, info["feedback_description"])
     return build
 
 
 def _build(store: Store, config: Config, workers: Workers) -> tuple[Parts, int]:
-    window = config.queries and config.queries.window_days
-    since = int(time.time() * 1e6 - window * _MICROSECONDS_A_DAY) if window else None
     with stage("reading"):
-        read = store.snapshot(
-            searches_since=since, with_searches=config.queries is not None, workers=workers.local
-        )
+        read = snapshot_for(store, config)
     model = build_model(read.ratings, config, read.catalogue, read.searches, read.blocked, workers)
     return model.parts, read.revision
 

@@ -187,7 +187,7 @@ import gc, sys, numba, recsim
 store = recsim.Store(sys.argv[1])
 rec = recsim.Recommender(store)
 def compiled():
-    kernels = [found for found in gc.get_objects() if type(found) is numba.core.registry.CPUDispatcher]
+    kernels = [one for one in gc.get_objects() if type(one) is numba.core.registry.CPUDispatcher]
     return {(kernel.__name__, types) for kernel in kernels for types in kernel.signatures}
 at_start = compiled()
 item = rec.recommend()[0].id

@@ -24,7 +24,9 @@ _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 @commands.command()
 def rebuild(
     config: ConfigFile = None,
-    force: Annotated[bool, typer.Option("--force", help="Publish even if the check fails.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Publish even if the check fails.")
+    ] = False,
     dask: Dask = None,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
@@ -53,7 +55,7 @@ def status(
     live = next((build for build in builds if build.live), None)
     if live is None:
         raise NotBuiltError("There is no build yet. Run `recsim rebuild`.")
-    record = _record(live) | {"kept_builds": [build.id for build in builds]}
+    record: dict[str, Any] = _record(live) | {"kept_builds": [build.id for build in builds]}
     show(record, _status_text(live, record), as_json)
     if limit is not None and record["age_seconds"] > limit:
         say(f"The live build is older than {max_age}.")

@@ -12,6 +12,7 @@ _CODES: dict[type[Exception], int] = {
     errors.BuildRefusedError: 3,
     errors.RebuildRunningError: 4,
     errors.DatabaseError: 5,
+    errors.ClusterError: 5,
     errors.NotBuiltError: 6,
     errors.DamagedBuildError: 6,
     errors.RecsimError: 2,  # Like any other mistake in how a command was called.

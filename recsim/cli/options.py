@@ -30,7 +30,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Count = Annotated[int, typer.Option("-n", "--n", help="How many entries a list has.")]
 Method = Annotated[str, typer.Option(help="items, users, als or content.")]
 Fallback = Annotated[bool, typer.Option(help="Fill a short list with popular items.")]
-Allow = Annotated[list[str] | None, typer.Option(metavar="ITEM", help="Only this item. Repeatable.")]
+Allow = Annotated[
+    list[str] | None, typer.Option(metavar="ITEM", help="Only this item. Repeatable.")
+]
 Deny = Annotated[list[str] | None, typer.Option(metavar="ITEM", help="Not this item. Repeatable.")]
 Where = Annotated[
     list[str] | None,

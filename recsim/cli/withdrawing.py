@@ -25,7 +25,9 @@ def hide(items: list[str], undo: Undo = False, db: Db = DEFAULT_DB, as_json: Jso
 
 
 @commands.command()
-def block(queries: list[str], undo: Undo = False, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
+def block(
+    queries: list[str], undo: Undo = False, db: Db = DEFAULT_DB, as_json: Json = False
+) -> None:
     """Stop suggesting these searches, at once."""
     with options.opened(db) as store:
         (store.unblock_query if undo else store.block_query)(*queries)

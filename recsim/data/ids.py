@@ -39,7 +39,7 @@ def keys_of(ids: object, argument: str) -> list[str]:
     """The keys of several ids, or of a single one."""
     several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
     try:
-        return list(map(key_of, ids if several else [ids]))  # type: ignore[arg-type]
+        return list(map(key_of, ids if several else [ids]))  # type: ignore[call-overload]
     except InputError as error:
         raise InputError(f"{argument}: {error}") from None
 

@@ -113,7 +113,9 @@ class Vocabulary:
     def lookups(self) -> Lookups:
         """Ten times quicker, for requests: all of a small vocabulary, or a large one's hot part."""
         if len(self) <= _MOST_OBJECTS:
-            return Lookups(_Positions(zip(self.keys(), count())).__getitem__, self.ids().__getitem__)
+            return Lookups(
+                _Positions(zip(self.keys(), count())).__getitem__, self.ids().__getitem__
+            )
         # A copy, since a cycle through self would keep a replaced build mapped until a collection.
         copy, cached = replace(self), lru_cache(_MOST_OBJECTS // 2)
         return Lookups(cached(copy.position), cached(lambda position: copy.ids([position])[0]))

@@ -10,7 +10,6 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
-from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -91,7 +90,12 @@ def _describe(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         start = sum(_aligned(earlier.nbytes) for earlier in arrays)
         arrays.append(np.ascontiguousarray(value))
-        return {"dtype": value.dtype.str, "shape": value.shape, "start": start, "index": len(arrays) - 1}
+        return {
+            "dtype": value.dtype.str,
+            "shape": value.shape,
+            "start": start,
+            "index": len(arrays) - 1,
+        }
     if isinstance(value, Section):
         return value.model_dump(mode="json")
     if names := _field_names(type(value)):
@@ -115,11 +119,12 @@ def _restore(kind: Any, stored: Any, array_of: Callable[[Any], np.ndarray]) -> A
     if _field_names(kind):
         # A field that an older build lacks takes its default.
         hints = get_type_hints(kind)
-        return kind(**{name: _restore(hints[name], item, array_of) for name, item in stored.items()})
+        return kind(
+            **{name: _restore(hints[name], item, array_of) for name, item in stored.items()}
+        )
     return stored
 
 
-@cache
 def _field_names(kind: Any) -> tuple[str, ...]:
     if is_dataclass(kind):
         return tuple(field.name for field in fields(kind))

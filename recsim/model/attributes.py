@@ -58,7 +58,9 @@ class Attribute:
             mask &= _holding(self.indptr, self.codes, wanted)
         if condition.between is not None:
             low, high = condition.between
-            mask &= _holding(self.indptr, self.codes, (self.numbers >= low) & (self.numbers <= high))
+            mask &= _holding(
+                self.indptr, self.codes, (self.numbers >= low) & (self.numbers <= high)
+            )
         return mask
 
 

@@ -73,7 +73,9 @@ def rank_in_blocks(
     entries = len(rows) * _width(rules)
     count = max(entries // _ENTRIES_A_BLOCK, _LEAST_BLOCKS_A_THREAD * workers.threads)
     blocks = np.array_split(rows.astype(np.int64), max(1, min(count, len(rows) // 64)))
-    return zip(blocks, workers.map(_rank_block, _Batch(rules, audience, method), blocks), strict=True)
+    return zip(
+        blocks, workers.map(_rank_block, _Batch(rules, audience, method), blocks), strict=True
+    )
 
 
 def recommendation_frames(
@@ -124,7 +126,9 @@ def _rank_block(batch: _Batch, rows: np.ndarray) -> Lists:
     edition, histories = rules.edition, audience.histories
     shape = len(rows), _width(rules)
     lists = Lists(
-        np.full(shape, UNKNOWN, np.int32), np.zeros(shape, np.float32), np.zeros(len(rows), np.int64)
+        np.full(shape, UNKNOWN, np.int32),
+        np.zeros(shape, np.float32),
+        np.zeros(len(rows), np.int64),
     )
     if (graph := graph_for(edition, method)) is not None:
         _, popular, shares = edition.parts.popularity

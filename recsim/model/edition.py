@@ -34,7 +34,9 @@ class Edition:
         self.parts = parts
         self.exclusions = exclusions
         items = parts.items
-        self.erased_users = frozenset(parts.users.positions_of_fingerprints(exclusions.erased_users))
+        self.erased_users = frozenset(
+            parts.users.positions_of_fingerprints(exclusions.erased_users)
+        )
         self._erased_items = list(items.positions_of_fingerprints(exclusions.erased_items))
         hidden = items.positions(exclusions.hidden)
         shown = np.ones(len(items), bool)

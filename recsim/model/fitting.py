@@ -39,7 +39,12 @@ _LONG_SECONDS = 20
 
 
 def fit(
-    ratings: Any, config: ConfigSource = None, items: Any = None, searches: Any = None, *, dask: Any = None
+    ratings: Any,
+    config: ConfigSource = None,
+    items: Any = None,
+    searches: Any = None,
+    *,
+    dask: Any = None,
 ) -> Model:
     """Build a model with no database. Each source is a path, a DataFrame, rows or None."""
     from recsim.data.collect import collect_items, collect_ratings, collect_searches
@@ -177,8 +182,8 @@ def _plan(ratings: Ratings, config: Config, workers: Workers, notes: list[str]) 
         seconds = amount / _WORK_A_THREAD_SECOND / workers.threads
         if seconds > _LONG_SECONDS:
             log.warning(
-                "%s neighbours will take a while: up to %.1e multiply-adds, about %.0f s on %d threads.",
-                side, amount, seconds, workers.threads,
+                f"The {side} neighbours will take a while: up to {amount:.1e} multiply-adds, "
+                f"or about {seconds:,.0f} s on {workers.threads} threads."
             )
     return "user" in work
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from recsim.model.edition import Edition, Exclusions, scored
 from recsim.model.histories import NO_HISTORY, NO_ITEMS, History
 from recsim.model.lists import Ids, Rules, Where
 from recsim.model.parts import Parts
+from recsim.queries.related import QueryCluster, RelatedSearches, ScoreParts
 from recsim.runtime.compiled import read_only
 from recsim.runtime.workers import Workers
 
@@ -26,6 +27,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Visit = Ids | Mapping[Any, float | None]
+
+
+class QueryRanking(TypedDict, total=False):
+    """Overrides of the build's `[queries]` settings, for one call."""
+
+    popularity_weight: float | None
+    support_weight: float | None
+    same_cluster: bool | None
 
 
 class Questions(ABC):
@@ -123,20 +132,21 @@ class Questions(ABC):
         targets = np.array([edition.item_position(key_of(item))], np.int32)
         return float(predictor.predict(past.user, past.items, past.values, targets)[0])
 
-    def related_queries(self, query: str, n: int = 5, **ranking: Any) -> list[Scored]:
-        """Up to n searches related to this one.
-
-        `popularity_weight`, `support_weight` and `same_cluster` override the build's settings.
-        """
+    def related_queries(
+        self, query: str, n: int = 5, **ranking: Unpack[QueryRanking]
+    ) -> list[Scored]:
+        """Up to n searches related to this one."""
         related, blocked = self._searches()
         return related.related(query, check_count("n", n, MAX_N), blocked=blocked, **ranking)
 
-    def explain_query(self, query: str, suggestion: str, **ranking: Any) -> Any:
-        """The parts of a related search's score."""
+    def explain_query(
+        self, query: str, suggestion: str, **ranking: Unpack[QueryRanking]
+    ) -> ScoreParts | None:
+        """The parts of a related search's score, or None if it is no suggestion for the query."""
         related, blocked = self._searches()
         return related.explain(query, suggestion, blocked=blocked, **ranking)
 
-    def query_clusters(self) -> list[Any]:
+    def query_clusters(self) -> list[QueryCluster]:
         """The groups of queries that can be suggested."""
         related, blocked = self._searches()
         return related.clusters(blocked=blocked)
@@ -213,7 +223,7 @@ class Questions(ABC):
             ratings = dict.fromkeys(keys_of(history, "history"))
         return edition.history_of([(key, rating, NO_TIME) for key, rating in ratings.items()])
 
-    def _searches(self) -> tuple[Any, frozenset[str]]:
+    def _searches(self) -> tuple[RelatedSearches, frozenset[str]]:
         edition = self._edition()
         return edition.parts.need("related"), edition.exclusions.blocked
 

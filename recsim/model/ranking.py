@@ -4,12 +4,12 @@ Each kernel takes `eligible` (a mask), `skip` (more positions to leave out) and 
 positions and scores, best first and ties by position.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recsim.model.recency import DISLIKE
-from recsim.neighbourhood.prefetch import prefetch
+from recsim.neighbourhood.lanes import prefetch
 from recsim.runtime.compiled import kernel, step
 
 Ranked = tuple[np.ndarray, np.ndarray]
@@ -23,7 +23,7 @@ _SPARSE_SHARE = 0.25
 
 
 class Board(NamedTuple):
-    """Scratch space for one call at a time. Kernels leave it zeroed, so no call pays for all items."""
+    """Scratch space for one call at a time. Kernels leave it zeroed, so none pays to clear it."""
 
     totals: np.ndarray  # float32
     touched: np.ndarray  # uint32, with one to spare
@@ -187,7 +187,7 @@ def _draw(
     bar = 1  # The least bits that can still enter the heap.
     if count == _EVERY_ITEM:
         for first in range(0, len(bits), _CHUNK):
-            # With a length that it could foresee, LLVM would unroll a chunk instead of using vectors.
+            # Given a length that it can foresee, LLVM unrolls a chunk instead of using vectors.
             start, end = np.uint64(first), np.uint64(min(first + _CHUNK, len(bits)))
             if _highest(bits, start, end) >= bar:
                 for cell in range(start, end):
@@ -211,7 +211,7 @@ def _highest(bits: np.ndarray, start: np.uint64, end: np.uint64) -> np.int32:
 
 
 @step
-def _offer(heap: np.ndarray, bits: int, item: np.int64) -> int:
+def _offer(heap: np.ndarray, bits: Any, item: np.int64) -> int:
     """Let an item replace the heap's worst if it is better. Returns the new bar."""
     key = (np.int64(bits) << 32) | (0xFFFFFFFF - item)
     if key > heap[0]:

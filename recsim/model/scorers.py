@@ -119,7 +119,9 @@ def _explain_by_graph(method: str, edition: Edition, history: History, item: int
     assert graph is not None
     liked = history.liked_items()
     weights = edition.parts.item_graphs.recency.weights[history.levels[history.levels != DISLIKE]]
-    return _largest_first(edition, liked, weights * ranking.contributions(*graph, liked, item), method)
+    return _largest_first(
+        edition, liked, weights * ranking.contributions(*graph, liked, item), method
+    )
 
 
 def _rank_by_users(edition: Edition, history: History) -> Rank:

@@ -26,7 +26,9 @@ class Errand(Generic[Result]):
 
     __slots__ = ("_arguments", "_busy", "_error", "_function", "_result", "started")
 
-    def __init__(self, function: Callable[..., Result], *arguments: Any, here: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., Result], *arguments: Any, here: bool = False
+    ) -> None:
         self._function, self._arguments = function, arguments
         self._error: BaseException | None = None
         self._busy = threading.Lock()

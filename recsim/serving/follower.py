@@ -16,8 +16,8 @@ from recsim.runtime.progress import log
 from recsim.serving.errands import Errand
 from recsim.store import changes
 from recsim.store.builds import Build
-from recsim.store.loading import load_build
 from recsim.store.exclusions import LiveState
+from recsim.store.loading import load_build
 from recsim.store.store import Store
 
 Result = TypeVar("Result")

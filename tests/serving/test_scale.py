@@ -68,7 +68,9 @@ def test_workers_share_one_copy_of_a_build(sqlite_store, tmp_path):
 
     sqlite_store.add_ratings(chain(USERS))
     build = recsim.rebuild(sqlite_store, COSINE)
-    script = "import recsim, sys; r = recsim.Recommender(recsim.Store(sys.argv[1])); input('ready\\n')"
+    script = (
+        "import recsim, sys; r = recsim.Recommender(recsim.Store(sys.argv[1])); input('ready\\n')"
+    )
     command = [sys.executable, "-c", script, f"sqlite:///{tmp_path}/shop.db"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     workers = [subprocess.Popen(command, **pipes) for _ in range(4)]

@@ -1,0 +1,22 @@
+"""`python -m benchmarks [name ...]` runs every benchmark, or those named, each in its own process."""
+
+import subprocess
+import sys
+
+NAMES = [
+    "neighbours",
+    "nightly",
+    "serving",
+    "importing",
+    "searches",
+    "accuracy",
+    "evaluating",
+    "toolbox",
+]
+
+runs = {}
+for name in sys.argv[1:] or NAMES:
+    print(f"\n{name}", flush=True)
+    runs[name] = subprocess.run([sys.executable, "-m", f"benchmarks.{name}"])
+if failed := [name for name, run in runs.items() if run.returncode]:
+    sys.exit(f"Failed: {', '.join(failed)}")

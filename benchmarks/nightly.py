@@ -1,0 +1,154 @@
+"""Whole nightly jobs, from the start of a process to a stored result.
+
+`python -m benchmarks.nightly [part ...]` runs those of PARTS that are named, or all but the last.
+The scripts read a plain table of their own, with integer ids and nothing to spare.
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.harness import THREADS, in_own_process, real_data, show
+
+ITEMS_ONLY = f"threads = {THREADS}\nusers = false\nratings = false\n"
+COSINE = f'{ITEMS_ONLY}[items]\nmeasure = "cosine"\n'
+SMALL_SCRIPT = """
+import sys, pandas, scipy.sparse, implicit.nearest_neighbours as knn
+ratings = pandas.read_csv(sys.argv[1])
+matrix = scipy.sparse.csr_matrix((ratings.rating, (ratings.userId, ratings.movieId)))
+knn.CosineRecommender(K=100).fit(matrix, show_progress=False)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.peak_mb:,.0f} MB"
+
+
+def python(*arguments: object, runs: int = 3) -> Cost:
+    """The quickest of several runs of the interpreter."""
+    return min(in_own_process(_python, list(map(str, arguments))).result for _ in range(runs))
+
+
+def _python(arguments: list[str]) -> Cost:
+    started = time.perf_counter()
+    run = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    if run.returncode:
+        raise RuntimeError(run.stderr)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    return Cost(time.perf_counter() - started, peak)
+
+
+def rebuild(url: str, settings: str, folder: Path, runs: int = 3) -> Cost:
+    (config := folder / "config.toml").write_text(settings)
+    return python("-m", "recsim", "rebuild", "--db", url, "--config", config, "--force", runs=runs)
+
+
+def _import_films(url: str, scale: float = 1) -> int:
+    import recsim
+    from benchmarks import datasets
+
+    with recsim.Store(url) as store:
+        store.migrate()
+        return store.add_ratings(datasets.films(scale)).added
+
+
+def _make_plain_table(url: str) -> None:
+    import pyarrow as pa
+
+    from benchmarks import datasets
+    from benchmarks.nightly_scripts import adbc_connection
+
+    films = datasets.films().rename(columns={"user": "user_id", "item": "item_id"})
+    with adbc_connection(url) as connection, connection.cursor() as cursor:
+        cursor.adbc_ingest("plain", pa.Table.from_pandas(films))
+        connection.commit()
+
+
+def _check_agreement(url: str, saved: list[Path]) -> None:
+    """Every side must have found neighbours with the same scores in all."""
+    import numpy as np
+
+    import recsim
+
+    ours = recsim.Recommender(recsim.Store(url)).parts.item_graphs.scoring
+    with_themselves = ours.scores.sum(dtype=float) + len(ours.indptr) - 1
+    for path in saved:
+        np.testing.assert_allclose(np.load(path)["data"].sum(dtype=float), with_themselves, 1e-5)
+
+
+def compare(name: str, url: str, plain_url: str, folder: Path) -> None:
+    in_own_process(_import_films, url)
+    in_own_process(_make_plain_table, plain_url)
+    default = rebuild(url, ITEMS_ONLY, folder)
+    ours = rebuild(url, COSINE, folder)
+    costs = {}
+    for peer, runs in {"pandas": 1, "ADBC": 2, "connectorx": 2}.items():
+        arguments = peer, plain_url, folder / f"{peer}.npz", THREADS
+        costs[peer] = python("-m", "benchmarks.nightly_scripts", *arguments, runs=runs)
+    in_own_process(_check_agreement, url, [folder / f"{peer}.npz" for peer in costs])
+    plain = costs.pop("pandas")
+    reader, expert = min(costs.items(), key=lambda pair: pair[1])
+    for measure, cost in {"cosine": ours, "default measure": default}.items():
+        job = f"{name}, {measure}"
+        detail = f"recsim {cost}; script {plain}"
+        show(f"{job}, x pandas and implicit", plain.seconds / cost.seconds, detail, at_least=6)
+        detail = f"{reader} and similaripy {expert}"
+        show(f"{job}, x an expert", expert.seconds / cost.seconds, detail, at_least=1.5)
+        show(f"{job}, memory / pandas'", cost.peak_mb / plain.peak_mb, at_most=0.25)
+
+
+def on_sqlite(folder: Path) -> None:
+    compare("SQLite", f"sqlite:///{folder}/films.db", f"sqlite:///{folder}/plain.db", folder)
+
+
+def on_postgresql(folder: Path) -> None:
+    from tests.servers import Postgres
+
+    with Postgres(durable=True) as server:
+        compare("PostgreSQL", server.new_database(), server.new_database(), folder)
+
+
+def small(folder: Path) -> None:
+    films, url = real_data("ml-latest-small"), f"sqlite:///{folder}/small.db"
+    for subject, file in {"ratings": "ratings.csv", "items": "movies.csv"}.items():
+        python("-m", "recsim", "import", subject, films / file, "--db", url, runs=1)
+    ours = rebuild(url, "", folder, runs=6)
+    script = python("-c", SMALL_SCRIPT, films / "ratings.csv", runs=5)
+    detail = f"recsim, every part: {ours}; script {script}"
+    show("ml-latest-small, s more than a script", ours.seconds - script.seconds, detail, at_most=1)
+    show("recsim --help, s", python("-m", "recsim", "--help").seconds, at_most=0.3)
+    show("recsim recommend, s", python("-m", "recsim", "recommend", 42, "--db", url).seconds)
+
+
+def hundred_million(folder: Path) -> None:
+    url = f"sqlite:///{folder}/large.db"
+    count = in_own_process(_import_films, url, 5.05).result
+    cost = rebuild(url, ITEMS_ONLY, folder, runs=1)
+    show(f"{count:,} ratings from SQLite, items only, s", cost.seconds, str(cost))
+
+
+PARTS: dict[str, Callable[[Path], None]] = {
+    "small": small,
+    "sqlite": on_sqlite,
+    "postgresql": on_postgresql,
+    "100m": hundred_million,
+}
+
+
+def main(parts: list[str] | None = None) -> None:
+    for part in parts or list(PARTS)[:-1]:
+        with tempfile.TemporaryDirectory() as folder:
+            PARTS[part](Path(folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
