@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from recsim.errors import DatabaseError, InputError
 from recsim.store import changes, dialects, forking, schema, urls, versions
+from recsim.store.readers import KeptReaders, PooledReaders
 
 log = logging.getLogger("recsim")
 
@@ -24,7 +25,7 @@ _WARN_SECONDS = 20
 class Database:
     """Runs work in transactions of its own. Work may be run again, so it must start afresh."""
 
-    def __init__(self, engine: sa.Engine) -> None:
+    def __init__(self, engine: sa.Engine, *, is_own: bool = False) -> None:
         if engine.dialect.is_async:
             raise InputError("recsim can't use an asyncio driver. Give it a URL without one.")
         self.engine = engine
@@ -32,8 +33,9 @@ class Database:
         self.name = urls.describe(engine.url)
         self.shares_across_threads = not isinstance(engine.pool, sa.SingletonThreadPool)
         self._gate = forking.gate_of(engine)
-        self._driver_error = engine.dialect.loaded_dbapi.Error
-        self._failures = (sa.exc.SQLAlchemyError, self._driver_error)
+        self._failures = (sa.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
+        is_own_file = is_own and self.dialect.one_writer and isinstance(engine.pool, sa.QueuePool)
+        self._readers = KeptReaders(engine) if is_own_file else PooledReaders(engine)
         self._checked = False
 
     def read(self, work: Work[Result]) -> Result:
@@ -86,28 +88,24 @@ class Database:
         if self._checked:
             try:
                 with self._gate:
-                    pooled = self.engine.raw_connection()
-                    try:
-                        driver = pooled.driver_connection
-                        with self.dialect.without_transaction(driver):
-                            return self.dialect.fetch(driver, sql, parameters)
-                    except self._driver_error as error:
-                        if self.engine.dialect.is_disconnect(error, pooled.dbapi_connection, None):
-                            pooled.invalidate()
-                    finally:
-                        pooled.close()
+                    return self._readers.fetch(sql, parameters)
             except self._failures as error:
-                if not self.dialect.is_contention(_cause(error)):
-                    self._fail(error)
+                self._fail_if_unreachable(error)
         # The long way waits for locks, reconnects and explains a failure.
         return self.read(lambda connection: self.dialect.fetch_on(connection, sql, *parameters))
 
     def query(self, select: sa.Select[Any], parameters: dict[str, Any]) -> list[Any]:
         """`fetch`, for a statement of SQLAlchemy's."""
         if self._checked:
-            with self._or_the_long_way(), self._gate, self.engine.connect() as connection:  # noqa: SIM117
-                with self.dialect.without_transaction(connection.connection.driver_connection):
+            try:
+                with (
+                    self._gate,
+                    self.engine.connect() as connection,
+                    self.dialect.without_transaction(connection.connection.driver_connection),
+                ):
                     return list(connection.execute(select, parameters).all())
+            except self._failures as error:
+                self._fail_if_unreachable(error)
         return self.read(lambda connection: list(connection.execute(select, parameters)))
 
     @contextmanager
@@ -157,14 +155,9 @@ class Database:
         missing = self.dialect.lacks_file(self.engine)
         return None if missing else self.run(versions.stored, write=False)
 
-    @contextmanager
-    def _or_the_long_way(self) -> Iterator[None]:
-        try:
-            yield
-        except sa.exc.DBAPIError as error:
-            if error.statement is None and not self.dialect.is_contention(_cause(error)):
-                self._fail(error)  # Connecting twice takes too long.
-        except self._failures as error:
+    def _fail_if_unreachable(self, error: BaseException) -> None:
+        """If no statement got as far as running, a second try would only double the wait."""
+        if not (getattr(error, "statement", None) or self.dialect.is_contention(_cause(error))):
             self._fail(error)
 
     def _begin(self, stack: ExitStack, *, write: bool) -> sa.Connection:

@@ -75,6 +75,10 @@ class Texts:
         """A row can outlast its key, if an erasure ran in a transaction too old to see that row."""
         return self._there.take(numbers, mode="clip")
 
+    def everything(self) -> tuple[list[str], np.ndarray]:
+        numbers = np.flatnonzero(self._there)
+        return self.of(numbers), numbers
+
     def of(self, numbers: np.ndarray) -> list[str]:
         return self._texts[numbers].tolist()
 

@@ -24,6 +24,7 @@ _NEWER = Merge(
     "(({new[rating]} IS NOT NULL OR {old[rating]} IS NULL) AND "
     "({old[time]} IS NULL OR {new[time]} >= {old[time]}))"
 )
+_OF_USER = f"user_id = (SELECT id FROM {schema.users.name} u WHERE u.key = ?)"
 # CROSS JOIN fixes SQLite's order of tables, whatever its statistics say.
 _HISTORY = (
     f"SELECT i.key, r.rating, coalesce(r.time, {NO_TIME}) "
@@ -66,6 +67,10 @@ def remove(connection: sa.Connection, user_key: str, item_key: str) -> bool:
 
 def history(database: Database, user_key: str) -> list[HistoryRow]:
     return database.fetch(_HISTORY, user_key)
+
+
+def packed_history(database: Database, user_key: str) -> np.ndarray:
+    return database.dialect.read_records(database.fetch, schema.ratings, _OF_USER, user_key)
 
 
 def _distinct(records: np.ndarray) -> np.ndarray:

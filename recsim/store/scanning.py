@@ -1,6 +1,7 @@
 """Whole tables of records, read in blocks with no Python object for a row."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -37,10 +38,10 @@ def scan(
         connection = idle.get()
         try:
             where = block if condition is None else f"{block} AND {condition}"
-            packed = dialect.read_packed(connection, table, where)
+            records = dialect.read_records(partial(dialect.fetch_on, connection), table, where)
         finally:
             idle.put(connection)
-        return convert(np.frombuffer(packed, table.info["record"]))
+        return convert(records)
 
     if len(connections) == 1:  # It may be one that only this thread can use.
         return (read(None, block) for block in blocks)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.cells import MAX_COUNT, checked_key, checked_query, checked_rating, checked_time
@@ -27,6 +28,7 @@ from recsim.store import (
     items,
     keys,
     ratings,
+    schema,
     searches,
     snapshot,
     state,
@@ -60,7 +62,7 @@ class Store:
     ) -> None:
         self._owns_engine = not isinstance(database, sa.Engine)
         engine = database if isinstance(database, sa.Engine) else urls.open_engine(database)
-        self._database = Database(engine)
+        self._database = Database(engine, is_own=self._owns_engine)
         self._application = None if ratings is None else ApplicationRatings(ratings)
 
     def __repr__(self) -> str:
@@ -150,6 +152,16 @@ class Store:
         if self._application is None:
             return ratings.history(self._database, user_key)
         return self._application.history(self._database, user_key)
+
+    def packed_history(self, user_key: str) -> np.ndarray:
+        """The fastest way to the same rows, as `schema.RATING` records. Own ratings only."""
+        if not keys.can_be_stored(user_key):
+            return np.empty(0, schema.RATING)
+        return ratings.packed_history(self._database, user_key)
+
+    def item_numbers(self) -> tuple[list[str], np.ndarray]:
+        """Each item's key, and the number that it has in records. None is ever used again."""
+        return self._database.read(partial(keys.Texts, column=schema.items.c.key)).everything()
 
     # Items
 

@@ -93,6 +93,19 @@ def test_an_impossible_id_finds_nothing(store):
         assert store.titles([key]) == {}
 
 
+def test_a_packed_history_names_items_by_numbers_that_are_never_reused(store):
+    store.add_ratings([("a", f"i{item}", item, OLD) for item in range(3000)] + [("A", "last")])
+    before = dict(zip(*store.item_numbers(), strict=True))
+    store.forget_item("last")
+    store.rate("A", "new", time=NEW)
+    number_of = dict(zip(*store.item_numbers(), strict=True))
+    assert number_of["new"] not in before.values()
+    found = store.packed_history("a")[["item_id", "rating", "time"]].tolist()
+    assert set(found) == {(number_of[f"i{item}"], item, OLD * 10**6) for item in range(3000)}
+    assert np.isnan(store.packed_history("A")["rating"]).tolist() == [True]
+    assert len(store.packed_history("nobody")) == len(store.packed_history("\0")) == 0
+
+
 def test_removing_a_rating(store):
     store.add_ratings([(1, "X"), (1, "Y"), (2, "Z")])
     assert [store.remove_rating("2", "Z"), store.remove_rating(2, "Z")] == [True, False]

@@ -1,7 +1,7 @@
 """What each database must provide, and the parts that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
@@ -26,6 +26,9 @@ KEEP = Merge(None)
 
 class Dialect(ABC):
     one_writer = False  # Whether a write transaction locks out every other.
+    # The number of rows to check it by (NULL where it is sure to be right), and their `packed`
+    # values end to end.
+    select_joined: str
     hold_rows = ""  # Ends a SELECT whose rows must not be deleted before the commit.
 
     @abstractmethod
@@ -60,10 +63,6 @@ class Dialect(ABC):
         """
 
     @abstractmethod
-    def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
-        """The `packed` values of the rows, end to end."""
-
-    @abstractmethod
     def insert_missing(self, table: sa.Table) -> sa.Insert:
         """An INSERT that passes over rows whose key is taken."""
 
@@ -72,6 +71,16 @@ class Dialect(ABC):
         self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
     ) -> None:
         """Put `new` in the place of `old`, if that `exists`, in one step for readers."""
+
+    def read_records(
+        self, fetch: Callable[..., list[Any]], table: sa.Table, where: str, *parameters: Any
+    ) -> np.ndarray:
+        """The rows as one array, which the database has strung together."""
+        record, rows = table.info["record"], f"FROM {table.name} WHERE {where}"
+        count, joined = fetch(f"{self.select_joined} {rows}", *parameters)[0]
+        if count is not None and count * record.itemsize != len(joined or b""):
+            joined = b"".join(row[1] for row in fetch(f"SELECT 1, packed {rows}", *parameters))
+        return np.frombuffer(joined or b"", record)
 
     def insert_rows(
         self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]

@@ -22,10 +22,16 @@ from recsim.store.dialects.base import (
 
 _SETTINGS = {"connect_timeout": str(CONNECT_SECONDS), "charset": "utf8mb4"}
 _CONTENTION = {1020, 1205, 1213}  # Row changed since it was read, lock timeout, deadlock.
+_LONG_STRINGS = f"group_concat_max_len = {256 << 20}"
 _ROWS_A_STATEMENT = 8192  # Well below the smallest usual max_allowed_packet.
 
 
 class Mysql(Dialect):
+    # group_concat cuts silently. Each server obeys one of the comments, for this statement alone.
+    select_joined = (
+        f"/*M! SET STATEMENT {_LONG_STRINGS} FOR */ SELECT /*+ SET_VAR({_LONG_STRINGS}) */ "
+        "count(*), group_concat(packed SEPARATOR '')"
+    )
     hold_rows = "LOCK IN SHARE MODE"
 
     def create_engine(self, url: sa.URL) -> sa.Engine:
@@ -79,20 +85,6 @@ class Mysql(Dialect):
             # An upsert counts a replaced row twice, and any other row once.
             written += count - len(part) if ending else count
         return written
-
-    def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
-        run = connection.exec_driver_sql
-        rows = f"FROM {table.name} WHERE {where}"
-        usual = run("SELECT @@group_concat_max_len").scalar_one()
-        run("SET group_concat_max_len = @@max_allowed_packet - 1024")
-        try:
-            count, joined = run(f"SELECT count(*), group_concat(packed SEPARATOR '') {rows}").one()
-        finally:
-            if not connection.invalidated:
-                run(f"SET group_concat_max_len = {usual}")
-        if count and len(joined or b"") != count * table.info["record"].itemsize:  # Cut silently.
-            return b"".join(run(f"SELECT packed {rows}").scalars())
-        return joined or b""
 
     def insert_missing(self, table: sa.Table) -> sa.Insert:
         # IGNORE would also cut a long id, but those are refused before they get here.

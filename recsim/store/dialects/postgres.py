@@ -45,6 +45,7 @@ _TEXTS = "json_array_elements_text(CAST(? AS json))"  # Drivers spell out an arr
 
 
 class Postgres(Dialect):
+    select_joined = "SELECT NULL, string_agg(packed, '')"
     hold_rows = "FOR KEY SHARE"
 
     def create_engine(self, url: sa.URL) -> sa.Engine:
@@ -111,10 +112,6 @@ class Postgres(Dialect):
             f"SELECT {', '.join([_TEXTS] * len(columns))} ON CONFLICT DO NOTHING RETURNING key, id"
         )
         return dict(self.fetch_on(connection, insert, *map(json.dumps, columns.values())))
-
-    def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
-        select = f"SELECT string_agg(packed, '') FROM {table.name} WHERE {where}"
-        return self.fetch_on(connection, select)[0][0] or b""
 
     def note_growth(self, connection: sa.Connection, table: sa.Table, rows: int) -> None:
         if rows >= _LEAST_TO_ANALYSE:

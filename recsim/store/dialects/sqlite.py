@@ -29,6 +29,11 @@ def is_in_memory(url: sa.URL) -> bool:
 
 class Sqlite(Dialect):
     one_writer = True
+    # In a UTF-16 file, group_concat converts the bytes as if they were text. -1 fails the check.
+    select_joined = (
+        "SELECT CASE WHEN length(CAST('a' AS BLOB)) > 1 THEN -1 END, "
+        "CAST(group_concat(packed, '') AS BLOB)"
+    )
 
     def __init__(self) -> None:
         self._memory_locks: WeakKeyDictionary[sa.Engine, dict[str, threading.Lock]] = (
@@ -117,15 +122,6 @@ class Sqlite(Dialect):
         values = list(chain.from_iterable(zip(*columns.values(), strict=True)))
         last = _driver(connection).execute(insert, values).lastrowid
         return dict(zip(keys, range(last - len(keys) + 1, last + 1), strict=True))
-
-    def read_packed(self, connection: sa.Connection, table: sa.Table, where: str) -> bytes:
-        driver = _driver(connection)
-        rows = f"FROM {table.name} WHERE {where}"
-        # Under UTF-16, group_concat would convert the bytes as if they were text.
-        if driver.execute("PRAGMA encoding").fetchall()[0][0] != "UTF-8":
-            return b"".join(row[0] for row in driver.execute(f"SELECT packed {rows}"))
-        joined = driver.execute(f"SELECT CAST(group_concat(packed, '') AS BLOB) {rows}")
-        return joined.fetchall()[0][0] or b""
 
     def insert_missing(self, table: sa.Table) -> sa.Insert:
         return insert(table).on_conflict_do_nothing()
