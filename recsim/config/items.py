@@ -38,16 +38,16 @@ class ItemSettings(NeighbourSettings):
 
 # Chosen on validation splits of four public data sets, from the middle of broad optima.
 AUTO: dict[str, dict[str, float]] = {
-    "damped_cosine": {"a": 0.7, "b": 0.15, "g": 0.7, "recency": 0.9},
+    "damped_cosine": {"a": 0.7, "b": 0.15, "g": 0.6, "recency": 0.7},
     "timeline": {
         "a": 0.55,
         "b": 0.35,
-        "g": 0.7,
-        "recency": 0.9,
+        "g": 0.6,
+        "recency": 0.7,
         "window": 40,
         "fade": 0.4,
-        "backwards": 0.3,
+        "backwards": 0.35,
         "prior": 30.0,
-        "trend": 0.25,
+        "trend": 0.2,
     },
 }

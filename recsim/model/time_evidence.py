@@ -16,14 +16,15 @@ SECOND = 1_000_000
 
 _SAMPLE_SIZE = 300_000
 _LEAST_IMPORT = 500  # Rows.
-_PAUSE = 5 * SECOND
+_SLOWEST_ROW = 2 * SECOND
+_PAUSES = (3_600 * SECOND, 60 * SECOND, _SLOWEST_ROW)
 _SHORTEST_TELLING_HISTORY = 6  # In a shorter one, no two likes are far apart.
 _LEAST_LIFT = 1.25
-_LEAST_ORDERED_SHARE = 0.1
+_LEAST_ORDERED_SHARE = 0.01
 
 # A like counts towards a trend by exp(-share of all likes that are newer / 0.1), in eight stairs.
 _STAIRS = 1 + 0.1 * np.log((np.arange(8) + 0.5) / 8)
-_TREND_PRIOR = 2
+_TREND_PRIOR = 8  # In stairs: one new like makes no trend.
 
 
 class Evidence(NamedTuple):
@@ -75,9 +76,8 @@ def trends(
     """How recent each item's likes are, where the average like gives 1."""
     recent = np.zeros(len(likes), np.int64)
     _count_recent(ratings.indices, ratings.times, liked, evidence.recent, recent)
-    if not recent.any():
-        return np.ones(len(likes))
-    return (recent * (likes.sum() / recent.sum()) + _TREND_PRIOR) / (likes + _TREND_PRIOR)
+    expected = likes * (recent.sum() / max(likes.sum(), 1))
+    return (recent + _TREND_PRIOR) / (expected + _TREND_PRIOR)
 
 
 @kernel
@@ -100,7 +100,8 @@ def _sample_of_users(ratings: Ratings, liked: np.ndarray) -> tuple[Ratings, np.n
     users = np.flatnonzero(lengths)
     # Users are drawn by a hash of their times, so that their names play no part.
     totals = np.add.reduceat(ratings.times, ratings.indptr[users]) + lengths[users]
-    users = users[totals.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) < share * 2.0**64]
+    lots, count = totals.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15), int(share * len(users))
+    users = users[lots.argpartition(count)[: count + 1]]
     indptr = np.concatenate([[0], np.cumsum(lengths[users])])
     entries = np.repeat(ratings.indptr[users] - indptr[:-1], lengths[users]) + np.arange(indptr[-1])
     columns = (column[entries] for column in (ratings.indices, ratings.values, ratings.times))
@@ -108,22 +109,26 @@ def _sample_of_users(ratings: Ratings, liked: np.ndarray) -> tuple[Ratings, np.n
 
 
 def _import_period(sample: Ratings, share: float) -> tuple[int, int]:
-    """The fullest stretch without a pause, if it was written user by user or item by item.
+    """The fullest stretch between pauses, if it was written fast, user by user or item by item.
 
     People overlap: one starts before another has finished. A program reading a file does not.
     """
     assert sample.times is not None
-    times, pause = np.sort(sample.times[sample.times != NO_TIME]), int(_PAUSE / share)
-    edges = np.concatenate([[0], np.flatnonzero(np.diff(times) > pause) + 1, [len(times)]])
-    fullest = np.diff(edges).argmax()
-    first, last = int(times[edges[fullest]]), int(times[edges[fullest + 1] - 1])
-    inside = (first <= sample.times) & (sample.times <= last)
-    if np.count_nonzero(inside) >= _LEAST_IMPORT:
+    times = np.sort(sample.times[sample.times != NO_TIME])
+    gaps = np.diff(times)
+    for pause in _PAUSES:
+        edges = np.concatenate([[0], np.flatnonzero(gaps > pause) + 1, [len(times)]])
+        start, end = edges[np.diff(edges).argmax() :][:2]
+        first, last = times.item(start), times.item(end - 1)
+        if end - start < _LEAST_IMPORT or last - first > (end - start) / share * _SLOWEST_ROW:
+            continue
+        inside = (first <= sample.times) & (sample.times <= last)
         users = np.repeat(np.arange(len(sample.indptr) - 1), np.diff(sample.indptr))
         for owners in users, sample.indices:
             if 0 < _time_taken(owners[inside], sample.times[inside] - first) <= last - first:
-                unseen = int(pause * (1 - share))  # For the rows of users outside the sample.
-                return first - unseen, last + unseen
+                # Users outside the sample may have been written a little earlier or later.
+                margin = 2 * gaps[start : end - 1].max().item() if share < 1 else 0
+                return first - margin, last + margin
     return NO_TIME, NO_TIME
 
 

@@ -1,0 +1,82 @@
+import tomllib
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import recsim
+from recsim.evaluation import tuning
+from tests.cases import F
+from tests.model.shoppers import walkers
+
+WALKS = walkers()
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """Each trial takes one second, however slow the machine is."""
+    clock, score = SimpleNamespace(now=0), tuning.score_config
+
+    def timed(*arguments):
+        clock.now += 1
+        return score(*arguments)
+
+    monkeypatch.setattr(tuning, "score_config", timed)
+    monkeypatch.setattr(tuning, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    return clock
+
+
+def next_purchase_ndcg(config):
+    fresh = walkers(seed=1)
+    last = np.arange(len(fresh)) % 14 >= 12
+    return recsim.evaluate(fresh[~last], config, fresh[last]).metrics["ndcg"]
+
+
+def test_tuned_settings_beat_the_default_on_fresh_data_of_the_same_kind():
+    config = recsim.tune(WALKS)
+    assert next_purchase_ndcg(config) > 1.03 * next_purchase_ndcg(None)
+    assert recsim.Config(**tomllib.loads(config.to_toml())) == config
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_leaves_the_default(seed):
+    rows = np.random.default_rng(seed).integers(200, size=(3_000, 2))
+    assert recsim.tune(pd.DataFrame(rows, columns=["user", "item"])).given() == {}
+
+
+@pytest.mark.parametrize("budget", [3, 7, 20])
+def test_the_search_uses_its_budget_and_no_more(budget, clock):
+    result = tuning.search_settings(WALKS, budget)
+    assert budget - 2 <= len(result.trials) == clock.now <= budget
+    assert f"Tried {clock.now} settings on 600 users" in result.summary
+
+
+def test_a_poor_starting_point_is_replaced_and_other_tables_are_kept():
+    config = recsim.tune(WALKS, 4, config={"users": False, "items": {"measure": "cosine", "k": 1}})
+    assert config.items.measure == "auto"
+    assert config.users is None
+
+
+def test_a_store_gives_what_its_ratings_give(sqlite_store):
+    sqlite_store.add_ratings(WALKS)
+    assert recsim.tune(sqlite_store, 12) == recsim.tune(WALKS, 12) != recsim.Config()
+
+
+def test_a_large_data_set_is_sampled_by_user(monkeypatch):
+    monkeypatch.setattr(tuning, "_LEAST_RATINGS", len(WALKS) // 2)
+    monkeypatch.setattr(tuning, "_RATINGS_A_BUDGET_SECOND", 0)
+    assert 250 < len(tuning.search_settings(WALKS, 3).trials[0].ndcg) < 350
+
+
+@pytest.mark.parametrize("ratings", [F, [], None])
+def test_too_little_data_leaves_the_default(ratings):
+    result = tuning.search_settings(ratings)
+    assert result.config == recsim.Config()
+    assert "too few users" in result.summary
+
+
+@pytest.mark.parametrize("budget", [0, -1, float("nan"), "60"])
+def test_a_budget_must_be_a_positive_number(budget):
+    with pytest.raises(recsim.InputError, match="budget_seconds="):
+        recsim.tune(WALKS, budget)
