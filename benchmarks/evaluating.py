@@ -1,5 +1,6 @@
 """Rating prediction beside Surprise, and what evaluating costs beside building and scoring."""
 
+import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 
 import recsim
 from benchmarks.datasets import films, gowalla
-from benchmarks.harness import best_of, in_own_process, real_data, show
+from benchmarks.harness import best_of, real_data, show
 from recsim.data.collect import collect_ratings
 
 N = 20
@@ -53,12 +54,19 @@ def prediction(name: str, frame: pd.DataFrame, target: float | None = None) -> N
 
 def prediction_cost() -> None:
     """Surprise has no figure here: its dense item x item arrays alone would take over 20 GB."""
-    without, default = (in_own_process(_fit_films, {"ratings": on}) for on in (False, True))
-    detail = (
-        f"fit takes {default.result:.1f} s and {default.peak_mb:,.0f} MB; "
-        f"{without.result:.1f} s and {without.peak_mb:,.0f} MB without"
-    )
-    show("Films: seconds that prediction adds", default.result - without.result, detail)
+    ratings = collect_ratings(films())
+
+    def fitted(predicting: bool) -> tuple[float, float]:
+        config = NO_USERS | {"ratings": predicting}
+        tracemalloc.start()
+        recsim.fit(ratings, config)
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        return best_of(partial(recsim.fit, ratings, config), runs=1)[1], peak
+
+    (without, lower_peak), (seconds, peak) = fitted(False), fitted(True)
+    detail = f"fit: {seconds:.1f} s, {peak:,.0f} MB; without: {without:.1f} s, {lower_peak:,.0f} MB"
+    show("Films: seconds that prediction adds", seconds - without, detail)
 
 
 def evaluation_time() -> None:
@@ -72,11 +80,6 @@ def evaluation_time() -> None:
     result, evaluating = best_of(lambda: recsim.evaluate(train, None, test, N))
     detail = f"{evaluating:.2f} s against {plain:.2f} s, {result.counts['test_users']:,} users"
     show("Gowalla: evaluating / building and scoring", evaluating / plain, detail, at_most=2)
-
-
-def _fit_films(config: dict[str, Any]) -> float:
-    ratings = collect_ratings(films())
-    return best_of(partial(recsim.fit, ratings, NO_USERS | config), runs=1)[1]
 
 
 def _knn_baseline(train: pd.DataFrame) -> Any:

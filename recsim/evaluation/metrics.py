@@ -49,7 +49,7 @@ def ranking_metrics(lists: np.ndarray, likes: HeldOut) -> dict[str, np.ndarray]:
 
 def coverage(lists: np.ndarray, item_count: int) -> float:
     """The share of the items that are in at least one list."""
-    return np.count_nonzero(np.bincount(lists[lists >= 0])) / item_count
+    return int(np.count_nonzero(np.bincount(lists[lists >= 0]))) / item_count
 
 
 def popularity_bias(lists: np.ndarray, popularity: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from recsim.runtime.workers import Workers
 _AGREEMENT_PENALTY = 20.0
 _MAINSTREAM_PENALTY = 60.0
 _ROUNDS = 3
-# The share of the variance that is usually left within an item or a user, and its weight in ratings.
+# The usual share of the variance within an item or a user, and that guess's weight in ratings.
 _USUAL_WITHIN, _USUAL_WEIGHT = 0.8, 10
 # Blocks don't depend on the threads, so neither does the rounding of their sums.
 _RATINGS_A_BLOCK = 1 << 20
@@ -45,8 +45,8 @@ class Baselines(NamedTuple):
         _estimate(self[:5], self.traits, items, values, targets, estimates, residuals)
         return estimates, residuals
 
-    def on_scale(self, standard: np.ndarray) -> np.ndarray:
-        return np.minimum(np.maximum(self.mean + self.spread * standard, self.low), self.high)
+    def move_to_scale(self, estimates: np.ndarray) -> None:
+        _move_to_scale(self.low, self.high, self.mean, self.spread, estimates)
 
 
 def fit_baselines(
@@ -148,6 +148,15 @@ def _estimate(
     habits = _fit_user(constants, traits, items, values, residuals)
     for at in range(len(targets)):
         estimates[at] = _baseline(habits, traits, targets[at])
+
+
+@kernel
+def _move_to_scale(
+    low: float, high: float, mean: float, spread: float, estimates: np.ndarray
+) -> None:
+    # In NumPy, this would take a third of a request's time.
+    for at in range(len(estimates)):
+        estimates[at] = min(max(mean + spread * estimates[at], low), high)
 
 
 @step

@@ -63,7 +63,8 @@ class Predictor:
             )
             rows = raters.indptr, raters.items, raters.residuals
             _shift_by_users(*rows, others, similarities, targets, self.damping, estimates)
-        return self.baselines.on_scale(estimates)
+        self.baselines.move_to_scale(estimates)
+        return estimates
 
     def warm_up(self) -> None:
         items, values = read_only(np.zeros(1, np.int32)), read_only(np.ones(1, np.float32))
