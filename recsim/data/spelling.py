@@ -7,17 +7,16 @@ import numpy as np
 
 # Only where a number or a time is due: as an id or a title, "NA" is just text.
 _NO_VALUE = frozenset(["", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "\\n"])
+# By decimal mark, what may part the thousands.
+_THOUSANDS = {mark: other + "' \u2019\xa0\u202f" for mark, other in (".,", ",.")}
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(?=[.,]?[0-9])([0-9]*|[1-9][0-9]{{0,2}}(?:[{grouping}' \u2019\xa0\u202f][0-9]{{3}})+)"
+        rf"[+-]?(?=[.,]?[0-9])([0-9]*|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+)"
         rf"([{mark}][0-9]*)?([eE][+-]?[0-9]+)?"
     )
-    for mark, grouping in (".,", ",.")
+    for mark, thousands in _THOUSANDS.items()
 }
-_GROUPING = {
-    mark: str.maketrans({mark: ".", **dict.fromkeys(grouping + "' \u2019\xa0\u202f")})
-    for mark, grouping in (".,", ",.")
-}
+_TO_PYTHON = {mark: str.maketrans(mark, ".", thousands) for mark, thousands in _THOUSANDS.items()}
 
 
 class Problem(Exception):
@@ -49,7 +48,7 @@ def readings_of(text: str) -> dict[str, float]:
     """The number that the text spells, for each decimal mark with which it spells one."""
     text = text.strip().replace("\u2212", "-")
     return {
-        mark: float(text.translate(_GROUPING[mark]))
+        mark: float(text.translate(_TO_PYTHON[mark]))
         for mark, pattern in _NUMBER.items()
         if pattern.fullmatch(text)
     }
@@ -67,6 +66,11 @@ def number_in(text: str, decimal: str | None) -> float:
             "Say which with that option."
         )
     return next(iter(readings.values()))
+
+
+def usual_decimal_of(separator: str | None) -> str | None:
+    """None where 1.234 may well be a thousand and more: semicolons come from such places."""
+    return None if separator == ";" else "."
 
 
 def decimal_mark_of(cells: Iterable[object], usual: str | None) -> str | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
@@ -97,14 +97,15 @@ def _microseconds_of(cell: object, style: TimeStyle) -> int:
     if isinstance(cell, np.datetime64):
         cell = cell.astype("datetime64[us]").item()
     if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
-        if style.unit is not None or not is_compact_date(cell):
-            return _counted(int(cell) if cell % 1 == 0 else float(cell), style.unit)  # type: ignore[call-overload]
-        cell = datetime.strptime(str(int(cell)).ljust(14, "0"), "%Y%m%d%H%M%S")  # type: ignore[call-overload]
+        number = int(cell) if isinstance(cell, Integral) else float(cell)
+        if style.unit is not None or not is_compact_date(number):
+            return _counted(number, style.unit)
+        cell = datetime.strptime(str(int(number)).ljust(14, "0"), "%Y%m%d%H%M%S")
     if not isinstance(cell, date):
         raise Problem(_NOT_A_TIME)
     moment = cell if isinstance(cell, datetime) else datetime(cell.year, cell.month, cell.day)
     if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=style.zone)
+        moment = datetime.combine(moment.date(), moment.time(), style.zone)
     return (moment - EPOCH) // MICROSECOND
 
 

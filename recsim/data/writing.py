@@ -54,7 +54,7 @@ def _write_csv(frames: Iterable[pd.DataFrame], path: Path) -> Iterator[int]:
 
 def _csv_cells(column: pd.Series) -> list[str]:
     """Each distinct value is spelt once, which is several times faster than `to_csv`."""
-    codes, values = pd.factorize(column.array)
+    codes, values = pd.factorize(column)
     if column.dtype.kind in "iub":
         cells = list(map(str, values.tolist()))
     elif column.dtype.kind == "f":

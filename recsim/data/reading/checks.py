@@ -31,7 +31,7 @@ from recsim.data.searches import ABSENT
 from recsim.data.spelling import Problem
 from recsim.data.times import NO_TIME
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, np.number] = {
     "rating": np.float64(np.nan),
     "time": np.int64(NO_TIME),
     "results": np.int32(ABSENT),
@@ -99,9 +99,9 @@ class Checker:
             case "time":
                 return self._times.check(column)
             case "query":
-                return check_queries(column)
+                return _with_swallowed_rows(check_queries(column), column, chunk)
             case "title":
-                return check_titles(column)
+                return _with_swallowed_rows(check_titles(column), column, chunk)
         if chunk.untyped and self._options.id_kind(role) != "text":
             column = self._float_ids[role].restored(column)
         optional = role not in self._subject.required
@@ -114,11 +114,24 @@ class Checker:
         return keys
 
 
+def _with_swallowed_rows(checked: Checked, column: pd.Series, chunk: Chunk) -> Checked:
+    """Two stray quotes in one column make valid CSV, with the rows between them inside a cell."""
+    if chunk.separator is None:
+        return checked
+    problems, per_line = checked.problems, len(chunk.columns) - 1
+    for row in np.flatnonzero(column.str.contains("\n", regex=False)):
+        cell = column.iloc[row]
+        if cell.count(chunk.separator) == cell.count("\n") * per_line:
+            problems = np.full(len(column), None) if problems is None else problems
+            problems[row] = Problem("takes in the rows below it. Look for a stray quote.")
+    return checked._replace(problems=problems)
+
+
 def bad_rows(chunk: Chunk, results: Results) -> Iterator[tuple[BadRow, Problem]]:
     """Each bad cell and broken row, in source order."""
 
     def bad_cells(at: int, problems: np.ndarray) -> Iterator[tuple[int, BadRow, Problem]]:
-        for row in np.flatnonzero(problems):
+        for row in np.flatnonzero(problems).tolist():
             number, cell = chunk.numbers[row], chunk.columns[at].iloc[row]
             place, name = f"{chunk.place} {number}", chunk.layout.names[at]
             yield number, BadRow(place, name, cell, str(problems[row])), problems[row]

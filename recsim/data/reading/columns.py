@@ -35,7 +35,8 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's code, and the cell that each code stands for."""
     if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
         return _distinct_objects(np.asarray(column.array))
-    return _factorized(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array)
+    plain_numbers = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb"
+    return _factorized(column.to_numpy() if plain_numbers else column.array)
 
 
 def read_each(

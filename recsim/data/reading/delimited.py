@@ -14,6 +14,7 @@ from recsim.data.reading.regular import Format, Parsed, parse_regular
 from recsim.data.reading.subjects import Subject
 from recsim.data.reading.table import OBJECT_BATCH_ROWS, SAMPLE_ROWS, BrokenRow, Chunk, Layout
 from recsim.data.reading.text import MAX_LINE_CHARACTERS, Block
+from recsim.data.spelling import usual_decimal_of
 from recsim.errors import InputError
 
 # Those that seldom occur by chance come first.
@@ -30,6 +31,7 @@ class Splitter:
 
     def __init__(self, separator: str) -> None:
         self.separator = separator
+        self.unfinished: Block | None = None
         self.padding = " \t\xa0".replace(separator, "")
         # Files with "::" come from joining cells, with no thought of quotes.
         self.quoting = separator != "::"
@@ -41,17 +43,14 @@ class Splitter:
         )
         self._still_open = re.compile(rf'{pad}"(?:[^"]++|"")*+\Z')
 
-    def rows(
-        self, block: Block, *, more_follows: bool = False
-    ) -> Iterator[Row | BrokenRow | Block]:
-        """With `more_follows`, a last row that may go on in the next block comes as a Block."""
+    def rows(self, block: Block, *, more_follows: bool = False) -> Iterator[Row | BrokenRow]:
+        """With `more_follows`, a last row that may go on in the next block becomes `unfinished`."""
         text, number, at = block.text, block.first_line, 0
         while at < len(text):
             end = text.index("\n", at) + 1
             line = text[at : end - 1]
             if not (self.quoting and '"' in line):
-                cells = line.split(self.separator)
-                yield Row(number, [cell.strip(self.padding) for cell in cells])
+                yield Row(number, [cell.strip(self.padding) for cell in line.split(self.separator)])
                 number, at = number + 1, end
                 continue
             cells, stop = self._quoted_row(text, at)
@@ -61,7 +60,7 @@ class Splitter:
                 continue
             short = len(text) - at <= MAX_LINE_CHARACTERS
             if more_follows and short and self._still_open.match(text, stop):
-                yield Block(number, text[at:])
+                self.unfinished = Block(number, text[at:])
                 return
             yield BrokenRow(number, line, _UNCLOSED)
             number, at = number + 1, end
@@ -104,30 +103,24 @@ def delimited_chunks(
         yield Chunk(Layout([], {}), [], [], place, broken)
         return
     heading = read_heading(sample, subject, options, place)
-    # Semicolons come from the places that write a thousand as 1.000.
-    usual_decimal = None if splitter.separator == ";" else "."
-    traits: dict[str, Any] = {"untyped": True, "usual_decimal": usual_decimal}
-    plain_numbers = (options.decimal or usual_decimal) == "."
+    traits: dict[str, Any] = {"untyped": True, "separator": splitter.separator}
+    plain_numbers = (options.decimal or usual_decimal_of(splitter.separator)) == "."
     numeric_roles = ("time", "rating", "results", "count") if plain_numbers else ("time",)
     form = Format(splitter.separator, splitter.quoting, heading, numeric_roles)
 
-    unfinished = None
-    for block, parsed in _parsed_ahead(
-        chain([first.from_line(heading.first_number)], blocks), form
-    ):
-        if unfinished:
-            block, unfinished = Block(unfinished.first_line, unfinished.text + block.text), None
+    body = chain([first.from_line(heading.first_number)], blocks)
+    for block, parsed in _parsed_ahead(body, form):
+        if start := splitter.unfinished:
+            block, splitter.unfinished = Block(start.first_line, start.text + block.text), None
             parsed = parse_regular(block, form)
         if parsed:
             yield Chunk(heading.layout, *parsed, place, **traits)
             continue
         rows = splitter.rows(block, more_follows=True)
         while part := list(islice(rows, OBJECT_BATCH_ROWS)):
-            if isinstance(part[-1], Block):
-                unfinished = part.pop()
             yield chunk_of(part, heading, place, **traits)
-    if unfinished:
-        yield chunk_of(splitter.rows(unfinished), heading, place, **traits)
+    if splitter.unfinished:
+        yield chunk_of(splitter.rows(splitter.unfinished), heading, place, **traits)
 
 
 def _parsed_ahead(blocks: Iterator[Block], form: Format) -> Iterator[tuple[Block, Parsed | None]]:

@@ -28,7 +28,8 @@ _NOT_DATA = (".", "readme", "license", "licence")
 def file_chunks(path: Path, subject: Subject, options: ReadOptions) -> Iterator[Chunk]:
     try:
         with ExitStack() as opened:
-            stream, name = opened.enter_context(path.expanduser().open("rb")), path.name
+            stream: Any = opened.enter_context(path.expanduser().open("rb"))
+            name = path.name
             if _opens_with(stream, _ZIP) and not _is_workbook(stream):
                 archive = opened.enter_context(zipfile.ZipFile(stream))
                 member = _only_member(archive, name)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from recsim.data.cells import shown
+from recsim.data.spelling import usual_decimal_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +54,11 @@ class Chunk:
     place: str  # What comes before such a number in a message: "ratings.csv, line".
     broken: list[BrokenRow] = field(default_factory=list)
     untyped: bool = False  # Whether all cells are text, whatever they stand for.
-    usual_decimal: str | None = "."  # None where 1.234 may well be a thousand and more.
+    separator: str | None = None  # Of delimited text.
+
+    @property
+    def usual_decimal(self) -> str | None:
+        return usual_decimal_of(self.separator)
 
 
 def joined(chunks: Iterable[Chunk], rows: int) -> Iterator[Chunk]:

@@ -32,7 +32,9 @@ from recsim.data.times import (
 _SPREADSHEET_DAYS = (36_526, 54_789)
 _SAMPLE_CELLS = 50
 _UNREAD = -(2**61)  # Out of range, and so is the sum of two.
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?!.*(?i:m|utc))")
+# Without a zone and with one. pandas gets one form at a time, as 2.2 lends a cell's zone to the
+# next, and nothing else, as it would also take "now" and "2024".
+_ISO_FORMS = (r"\d{4}-\d\d-\d\d[T\d :.]*$", r"\d{4}-\d\d-\d\d[T ][\d :.]+(?:Z|[+-][\d:]+)$")
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*\d\d?[-/. ]+\d")
 
 
@@ -92,9 +94,9 @@ class Times:
             return _parsed_by_pandas(column)
         if kind != "string":
             return np.full(len(column), _UNREAD)
-        if in_utc and any(map(_ISO.match, sample)):
-            # pandas would also take "now", "2024" and "2024-01".
-            return _parsed_by_pandas(column.where(column.str.len() >= len("2024-01-31")))
+        for iso in _ISO_FORMS if in_utc else ():
+            if sum(bool(re.match(iso, cell)) for cell in sample) > len(sample) / 2:
+                return _parsed_by_pandas(column.where(column.str.match(iso)))
         # Days and times of day repeat, even where whole cells don't. Each is read once.
         day = cache(partial(_start_of_day, style=TimeStyle(self._style.date_order)))
         time_of_day = self._time_of_day

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from recsim import LimitError
 from recsim.data.reading import ReadOptions, delimited, read_ratings, text
-from tests.data.reading.rows import ratings, refusal
+from tests.data.reading.rows import items, ratings, refusal, searches
 
 PLAIN = "user,item,rating,time\nann,007,4.5,20\nbob,7,3,30\n"
 ROWS = [("ann", "007", 4.5, 20), ("bob", "7", 3, 30)]
@@ -37,7 +37,7 @@ SAVED_AS = {
     "Excel's text formula": PLAIN.replace("007", '="007"'),
     "quoted decimal comma": PLAIN.replace("4.5", '"4,5"'),
     "other names and order": "Timestamp,STARS,sku,Customer ID\n20,4.5,007,ann\n30,3,7,bob\n",
-    "index and extra column": ",userId,movieId,rating,ts,note\n0,ann,007,4.5,20,\n1,bob,7,3,30,hi\n",
+    "extra columns": ",userId,movieId,rating,ts,note\n0,ann,007,4.5,20,\n1,bob,7,3,30,hi\n",
 }
 
 
@@ -77,8 +77,8 @@ def test_quotes_and_byte_order_mark(saved):
 
 
 def test_a_quote_inside_quotes_is_doubled_or_follows_a_backslash(saved):
-    path = saved('user,item\na,"12"", red"\nb,"12\\", red"\nc,12" red\nd,"C:\\"\n')
-    assert [row[1] for row in ratings(path)] == ['12", red', '12", red', '12" red', "C:\\"]
+    path = saved('user,item\na,"12"", red"\nb,"12\\" red"\nc,12" red\nd,"C:\\"\n')
+    assert [row[1] for row in ratings(path)] == ['12", red', '12" red', '12" red', "C:\\"]
 
 
 def test_an_error_names_the_file_line_column_and_value(saved):
@@ -114,6 +114,11 @@ def test_a_bad_row_is_refused_or_else_skipped_and_listed(saved, line, said):
 
 def test_two_stray_quotes_do_not_swallow_the_rows_between(saved):
     assert "line 2" in refusal(ratings, saved('user,item\na,"X\nb,Y\nc,Z"\n'))
+    log = saved('user\tquery\ttime\na\t"tent\t1\nb\tstove\t2\nc\tpegs 12"\t3\n')
+    assert "stray quote" in refusal(searches, log)
+    assert items(saved('item,title,x\n1,"Tent, big\nand red",2\n'))[0]["title"].endswith(
+        "\nand red"
+    )
 
 
 def test_line_numbers_count_the_lines_inside_quotes(saved):

@@ -50,6 +50,7 @@ def test_each_way_to_write_a_time(cell):
 def test_one_column_may_mix_them():
     cells = ["2024-01-31T15:30+01:00", "2024-01-31T14:30", "", "1706711400", "31 Jan 2024 14:30"]
     assert times(cells) == [MOMENT, MOMENT, None, MOMENT, MOMENT]
+    assert times([cells[0], cells[0], cells[1]]) == [MOMENT] * 3
     assert times([int(MOMENT) * 1_000, int(MOMENT), 0]) == [MOMENT, MOMENT, 0]
     assert times([date(2024, 1, 31), 20240131]) == [seconds(2024, 1, 31)] * 2
 
