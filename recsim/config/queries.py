@@ -21,7 +21,7 @@ class QuerySettings(Section):
     clicks_weight: float = Field(default=1.0, ge=0)
     titles_weight: float = Field(default=1.0, ge=0)
     visits_weight: float = Field(default=1.0, ge=0)
-    k: int = Field(default=50, ge=1, le=1_000)
+    k: int = Field(default=40, ge=1, le=1_000)
     clusters: int | None = Field(default=None, ge=0, le=1_000)  # None: by the log's size.
 
     # The ranking. A call may override each of these.

@@ -152,4 +152,4 @@ def _titles(
         return Vocabulary.of(log.item_keys, log.item_kind)[0], None
     title_of = dict(zip(catalogue.keys, catalogue.columns["title"], strict=True))
     items = Vocabulary.of(list({*log.item_keys, *catalogue.keys}))[0]
-    return items, [title_of.get(key) for key in items.keys()]
+    return items, list(map(title_of.get, items.keys()))

@@ -127,7 +127,9 @@ class SparseRows(NamedTuple):
     def to_csr(self) -> csr_array:
         """A copy."""
         shape = (len(self.indptr) - 1, self.width)
-        return from_entries(self.values, row_of_entries(self.indptr), self.indices, shape)
+        return csr_array(
+            (self.values, self.indices, self.indptr.astype(np.int32)), shape, copy=True
+        )
 
 
 def from_entries(

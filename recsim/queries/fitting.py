@@ -1,15 +1,18 @@
 """Related searches, from a query log."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsim.clustering.spherical import spherical_kmeans
 from recsim.config.queries import QuerySettings
-from recsim.data.ratings import NO_TIME
+from recsim.data.graph import Graph
 from recsim.data.searches import ABSENT, SearchLog
+from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.queries.arrays import SparseRows, descending, group, numbered, run_starts
 from recsim.queries.guards import notes_on, shown_queries, shown_spellings
@@ -20,15 +23,20 @@ from recsim.queries.similar import QueryVectors, similar_queries
 from recsim.queries.spelling import find_slips
 from recsim.queries.tally import rows_of, tally
 from recsim.queries.text_index import TextIndex
-from recsim.queries.wording import Bags, singular, variant_key, words
+from recsim.queries.wording import Bags, variant_key, words
 from recsim.runtime.workers import Workers
-from recsim.similarity.bags import unit_rows, words_of
+from recsim.similarity.bags import row_of_entries, unit_rows
+
+MOST_CLUSTERED = 40_000
+
+Result = TypeVar("Result")
 
 
 class _Shown(NamedTuple):
     """What the log says of the queries that pass the guards."""
 
     texts: list[str]
+    words: list[list[str]]
     spellings: list[str]
     votes: np.ndarray
     support: np.ndarray
@@ -48,9 +56,10 @@ def fit_related(
     """`items` holds every clicked item, and `titles` goes by its positions."""
     if (since := settings.window_start()) is not None:
         log = rows_of(log, (log.time >= since) | (log.time == NO_TIME))
-    shown = _read(log, items, settings, blocked)
-    bags = list(map(words, shown.texts))
-    typed, clicked, misspelt = _words(bags, titles, shown, workers.local)
+    titled = _meanwhile(workers, lambda: Bags.of_titles(titles or []))
+    shown = _read(log, items, settings, blocked, workers)
+    typed, clicked, misspelt = _corrected_words(shown, titled(), workers.local)
+    text = _meanwhile(workers, lambda: TextIndex.of(typed, clicked, shown.votes))
     signals = QueryVectors.of(
         [shown.clicks.linking, clicked.counts, shown.visits],
         [settings.clicks_weight, settings.titles_weight, settings.visits_weight],
@@ -58,34 +67,48 @@ def fit_related(
     popularity = np.log1p(shown.votes) / np.log1p(shown.votes.max(initial=1))
     popularity = np.where(misspelt, 0, popularity).astype(np.float32)
     graph = similar_queries(signals, popularity, settings, workers)
-    families, family = numbered(list(map(variant_key, shown.texts, bags)))
+    labels = _clusters(signals.rows, graph, settings.clusters, workers.local)
+    keys, family = numbered(list(map(variant_key, shown.texts, shown.words)))
     by_family = group(family, descending(popularity)).order
-    labels = _clusters(signals.rows, settings.clusters, workers.local)
+    spellings, spelling_of = Vocabulary.of(shown.spellings)
     summary = shown.summary | {
         "misspelt": int(misspelt.sum()),
         "with_neighbours": int(np.count_nonzero(np.diff(graph.indptr))),
         "clusters": int(labels.max(initial=-1)) + 1,
     }
-    spellings, spelling_of = Vocabulary.of(shown.spellings)
     return RelatedSearches(
         settings=settings,
         queries=Vocabulary.of(shown.texts)[0],
         spellings=spellings,
         spelling_of=spelling_of,
-        families=Vocabulary.of(families)[0],
+        families=Vocabulary.of(keys)[0],
         head_of=by_family[run_starts(family[by_family])],
         traits=Traits(popularity, shown.support.astype(np.float32), family, labels),
         graph=graph,
         signals=signals,
         clicks=SparseRows.of(shown.clicks.shares),
-        text=TextIndex.of(typed, clicked, shown.votes),
+        text=text(),
         summary=summary,
         notes=notes_on(summary, settings, log),
     )
 
 
+def _meanwhile(workers: Workers, job: Callable[[], Result]) -> Callable[[], Result]:
+    """Start a job on a second thread, if one is allowed. Returns what gives its result."""
+    if workers.threads == 1:
+        return job
+    pool = ThreadPoolExecutor(1, "recsim")
+    future = pool.submit(job)
+    pool.shutdown(wait=False)
+    return future.result
+
+
 def _read(
-    log: SearchLog, items: Vocabulary, settings: QuerySettings, blocked: frozenset[str]
+    log: SearchLog,
+    items: Vocabulary,
+    settings: QuerySettings,
+    blocked: frozenset[str],
+    workers: Workers,
 ) -> _Shown:
     """Nothing about a query that is held back gets past this function, except that it counts."""
     counted = tally(log, settings)
@@ -95,14 +118,19 @@ def _read(
     rows = counted.rows._replace(query=position[counted.rows.query])
     searches = counted.searches._replace(query=position[counted.searches.query])
     item = np.append(items.positions(log.item_keys), np.int32(ABSENT))[log.item]
-    guarded = settings.min_users > 1
+    votes, guarded = counted.votes[shown], settings.min_users > 1
+    clicks = _meanwhile(
+        workers, lambda: count_clicks(rows, item, (len(shown), len(items)), guarded)
+    )
+    texts = [counted.texts[at] for at in shown.tolist()]
     return _Shown(
-        texts=[counted.texts[at] for at in shown.tolist()],
+        texts=texts,
+        visits=visit_links(searches, votes, guarded),
         spellings=shown_spellings(log, counted, shown, settings.min_users),
-        votes=counted.votes[shown],
+        words=list(map(words, texts)),
+        votes=votes,
         support=counted.support[shown],
-        clicks=count_clicks(rows, item, (len(shown), len(items)), guarded),
-        visits=visit_links(searches, counted.votes[shown], guarded),
+        clicks=clicks(),
         summary={
             "rows": len(log),
             "queries": len(shown) + sum(held_back.values()),
@@ -112,25 +140,33 @@ def _read(
     )
 
 
-def _words(
-    bags: list[list[str]], titles: list[str | None] | None, shown: _Shown, workers: Workers
+def _corrected_words(
+    shown: _Shown, titled: Bags, workers: Workers
 ) -> tuple[Bags, Bags, np.ndarray]:
-    """By query: its own words and its clicked titles', both corrected, and whether it's misspelt."""
-    typed, clicks = Bags.of(bags), shown.clicks.linking
-    if not (titles and clicks.nnz):
-        return typed, Bags.of([[]] * len(bags)), np.zeros(len(bags), bool)
-    titled = Bags.of([words_of(str(title or "")) for title in titles]).renamed(singular)
+    """By query: its words, its clicked titles' words, and whether it is misspelt."""
+    typed, clicks = Bags.of(shown.words), shown.clicks.linking
+    if not (titled.words and clicks.nnz):
+        return typed, Bags.of([[]] * len(shown.texts)), np.zeros(len(shown.texts), bool)
     slips = find_slips(typed, shown.votes, clicks, titled)
     misspelt = typed.counts @ np.array([word in slips for word in typed.words]) > 0
     typed, titled = (side.renamed(lambda word: slips.get(word, word)) for side in (typed, titled))
     return typed, title_words(clicks, titled, workers), misspelt
 
 
-def _clusters(vectors: SparseRows, wanted: int | None, workers: Workers) -> np.ndarray:
+def _clusters(
+    vectors: SparseRows, graph: Graph, wanted: int | None, workers: Workers
+) -> np.ndarray:
+    """In a large log, k-means runs on a sample, and the rest join their most similar in it."""
     labels = np.full(len(vectors.indptr) - 1, ANY_CLUSTER, np.int32)
     described = np.flatnonzero(np.diff(vectors.indptr))
     k = min(math.ceil(math.sqrt(len(described) / 2)) if wanted is None else wanted, len(described))
-    if k:
-        rows = unit_rows(vectors.to_csr()[described])
-        labels[described] = np.unique(spherical_kmeans(rows, k, 0, workers), return_inverse=True)[1]
+    if not k:
+        return labels
+    sample = np.sort(np.random.default_rng(0).permutation(described)[:MOST_CLUSTERED])
+    found = spherical_kmeans(unit_rows(vectors.to_csr()[sample]), k, 0, workers)
+    labels[sample] = np.unique(found, return_inverse=True)[1]
+    offers = np.flatnonzero(labels[graph.indices] != ANY_CLUSTER)
+    query = row_of_entries(graph.indptr)[offers]
+    taken = run_starts(query) & (labels[query] == ANY_CLUSTER)
+    labels[query[taken]] = labels[graph.indices[offers[taken]]]
     return labels

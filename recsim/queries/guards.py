@@ -24,9 +24,8 @@ def shown_queries(
     used = tally.votes > 0
     too_few = used & (tally.people < settings.min_users)
     fruitless = used & ~too_few & _finds_nothing(tally.searches, len(tally.texts))
-    held = dict(
-        few_users=int(too_few.sum()), no_results=int(fruitless.sum()), personal=0, blocked=0
-    )
+    held = {"few_users": int(too_few.sum()), "no_results": int(fruitless.sum())}
+    held |= {"personal": 0, "blocked": 0}
     blocked_keys = {key_of_query(query) for query in blocked}
     shown = []
     for position in np.flatnonzero(used & ~too_few & ~fruitless).tolist():
@@ -103,9 +102,8 @@ def _finds_nothing(searches: Searches, size: int) -> np.ndarray:
     suspect = np.bincount(searches.query[searches.results == 0], minlength=size) > 0
     told = np.flatnonzero(suspect[searches.query] & (searches.results != ABSENT))
     age = ~searches.time  # Newest first; unlike a minus, it doesn't overflow on NO_TIME.
-    told = told[
-        group(*(c[told] for c in (searches.query, searches.voter, age, searches.results))).order
-    ]
+    found = searches.results > 0
+    told = told[group(*(c[told] for c in (searches.query, searches.voter, age, found))).order]
     told = told[run_starts(searches.query[told], searches.voter[told])]
     told = told[group(searches.query[told], age[told]).order]
 
@@ -115,5 +113,5 @@ def _finds_nothing(searches: Searches, size: int) -> np.ndarray:
     newer = before[run_origins(query, age)] - before[newest]  # Equal times stand or fall together.
     in_week = age - RECENT_MICROSECONDS <= age[newest]
     recent = (newer < FEWEST_RECENT) | (in_week & (newer < MOST_RECENT))
-    verdict = np.where(searches.results[told] == 0, weight, -weight)
+    verdict = np.where(found[told], -weight, weight)
     return np.bincount(query[recent], verdict[recent], size) > 0

@@ -4,6 +4,7 @@ The shared neighbourhood search proposes candidates in bounded work. Their simil
 computed in full.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.sparse import csr_array, hstack
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.config.queries import QuerySettings
 from recsim.data.graph import Graph
+from recsim.neighbourhood.lanes import prefetch
 from recsim.neighbourhood.search import find_neighbours
 from recsim.queries.arrays import SparseRows, bisect, descending, from_entries, group, run_origins
 from recsim.runtime.compiled import kernel, step
@@ -21,8 +23,8 @@ from recsim.similarity.bags import row_of_entries
 # Under these, a signal's cosine is noise: a stray click, or a brand that two titles share.
 FLOORS = np.array([0.02, 0.1, 0.002])
 # The search for candidates may take this many multiply-adds, or this many an entry if more.
-FREE_WORK, WORK_PER_ENTRY = 200_000_000, 100
-CANDIDATES_PER_NEIGHBOUR = 2
+FREE_WORK, WORK_PER_ENTRY = 200_000_000, 60
+CANDIDATES_PER_NEIGHBOUR = 1.5
 
 _PAIRS_PER_BLOCK = 400_000
 
@@ -80,7 +82,7 @@ def similar_queries(
     query_at = np.argsort(-popularity, kind="stable").astype(np.int32)
     place_of = np.argsort(query_at).astype(np.int32)
     k, weight = settings.k, settings.popularity_weight
-    wanted = NeighbourSettings(measure="cosine", k=CANDIDATES_PER_NEIGHBOUR * k, shrinkage=0)
+    wanted = NeighbourSettings(measure="cosine", k=_width(k), shrinkage=0)
     found = find_neighbours(_for_search(rows, place_of), wanted, workers)
     search = _Search(rows, ends, FLOORS * weights, found, query_at, place_of, popularity, weight, k)
     size = _PAIRS_PER_BLOCK // wanted.k
@@ -88,6 +90,10 @@ def similar_queries(
     best = workers.local.map(_best_of_block, search, blocks)
     sizes, indices, scores = map(np.concatenate, zip(*best, strict=True))
     return Graph(np.append(0, np.cumsum(sizes)), indices, scores)
+
+
+def _width(k: int) -> int:
+    return math.ceil(CANDIDATES_PER_NEIGHBOUR * k)
 
 
 def _for_search(vectors: SparseRows, place: np.ndarray) -> csr_array:
@@ -126,7 +132,7 @@ def _longest_affordable(lengths: np.ndarray) -> int:
 
 
 def _best_of_block(search: _Search, queries: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    shape = len(queries), CANDIDATES_PER_NEIGHBOUR * search.k
+    shape = len(queries), _width(search.k)
     others, similarity = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
     _compare(search, queries.start, np.zeros(search.rows.width, np.float32), others, similarity)
 
@@ -151,12 +157,16 @@ def _compare(
         start, end = rows.indptr[first + row], rows.indptr[first + row + 1]
         for entry in range(start, end):
             spread[rows.indices[entry]] = rows.values[entry]
-        place = search.place_of[first + row]
-        for slot in range(candidates.indptr[place + 1] - candidates.indptr[place]):
-            other = search.query_at[candidates.indices[candidates.indptr[place] + slot]]
-            if search.popularity[other] == 0:
-                continue
-            others[row, slot] = other
+        place, count = search.place_of[first + row], 0
+        for entry in range(candidates.indptr[place], candidates.indptr[place + 1]):
+            other = search.query_at[candidates.indices[entry]]
+            others[row, count] = other
+            count += search.popularity[other] > 0
+            # The candidates' rows lie anywhere in memory, so ask for all before reading one.
+            prefetch(rows.indices, rows.indptr[other])
+            prefetch(rows.values, rows.indptr[other])
+        for slot in range(count):
+            other = others[row, slot]
             low, high = rows.indptr[other], rows.indptr[other + 1]
             # A very popular query has a very long row, and is a candidate of very many.
             if high - low > 8 * (end - start):

@@ -11,8 +11,8 @@ import numpy as np
 
 from recsim.config.queries import QuerySettings
 from recsim.data.query_text import normalise
-from recsim.data.ratings import NO_TIME
 from recsim.data.searches import ABSENT, SearchLog
+from recsim.data.times import NO_TIME
 from recsim.queries.arrays import group, numbered, run_starts
 
 _MINUTE = 60_000_000

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from recsim.data.query_text import normalise
 from recsim.queries.arrays import from_entries, numbered
-from recsim.similarity.bags import folded, row_of_entries
+from recsim.similarity.bags import folded, row_of_entries, words_of
 
 # Chinese, Japanese, Thai, Lao, Khmer and Burmese are written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -39,6 +39,10 @@ class Bags(NamedTuple):
         counts = from_entries(np.ones(len(rows)), rows, columns, (len(bags), len(words)))
         kept = [column for column, word in enumerate(words) if word not in FILLERS]
         return cls(counts[:, kept], [words[column] for column in kept])
+
+    @classmethod
+    def of_titles(cls, titles: Sequence[str | None]) -> "Bags":
+        return cls.of([words_of(str(title or "")) for title in titles]).renamed(singular)
 
     def renamed(self, name_of: Callable[[str], str]) -> "Bags":
         """The same counts under other words, which may merge."""

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from benchmarks.search_log import planted_log
 from recsim.errors import ConfigError, InputError, NotBuiltError
 from recsim.model import archive
+from recsim.queries import fitting
 from recsim.queries.related import RelatedSearches
 from recsim.queries.wording import key_of_query
 from tests.queries.logs import START, build, ids, searched, visited
@@ -116,6 +117,19 @@ def test_suggestions_can_be_kept_within_the_cluster():
     assert ids(related, "tent", same_cluster=True) == ["tarp"]
     assert ids(related, "tnet", same_cluster=True) == ["tent", "tarp"]
     assert ids(build(rows, clusters=2, same_cluster=True), "tent") == ["tarp"]
+
+
+def test_queries_outside_the_sample_join_their_neighbours_cluster(monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_CLUSTERED", 12)
+    rows = [
+        row
+        for at in range(20)
+        for kind in ("mug", "tent")
+        for row in searched(f"{kind} {at}", kind)
+    ]
+    clusters = build(rows, clusters=2).clusters()
+    kinds = sorted([query.split()[0] for query in cluster.queries] for cluster in clusters)
+    assert kinds == [["mug"] * 20, ["tent"] * 20]
 
 
 def test_clusters_can_be_skipped():
