@@ -1,30 +1,30 @@
 """The application's own ratings, read where they are. Nothing here writes."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.cells import checked_key, checked_rating, checked_time
 from recsim.data.collect import collect_ratings, ratings_from_columns
-from recsim.data.ids import fingerprint
+from recsim.data.ids import IdKind, fingerprint
 from recsim.data.ratings import Ratings
 from recsim.data.reading import ReadOptions, read_ratings
 from recsim.data.reading.subjects import RATINGS
-from recsim.data.reading.table import OBJECT_BATCH_ROWS
 from recsim.data.times import EPOCH, MICROSECOND, NO_TIME
 from recsim.data.vocabulary import Vocabulary
 from recsim.errors import DatabaseError, InputError
-from recsim.store import erasures
+from recsim.store import erasures, fetching
 from recsim.store.database import Database
 from recsim.store.growing import Codes, Columns
 from recsim.store.ratings import HistoryRow
 from recsim.store.selects import RatingsSource, Selects, selects_for
 
 _COLUMNS = {"user": "i4", "item": "i4", "rating": "f4", "time": "i8"}
+_SUBJECTS = ("user", "item")
 _NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 
 
@@ -39,26 +39,16 @@ class ApplicationRatings:
         self._selects: Selects | None = None
         self._erased_items: tuple[int, dict[str, int]] = -1, {}  # As of a revision.
 
-    def read(self, connection: sa.Connection) -> Ratings:
+    def read(self, connections: list[sa.Connection]) -> Ratings:
+        connection = connections[0]
         if (selects := selects_for(connection, self._source)) is None:
             return collect_ratings(None)
-        codes, growing = {"user": Codes(), "item": Codes()}, Columns(_COLUMNS)
-        streamed = selects.everything.execution_options(yield_per=OBJECT_BATCH_ROWS)
-        with connection.execute(streamed) as rows:
-            reader = read_ratings(rows, ReadOptions(columns=list(RATINGS.roles)))
-            for batch in _explained(reader):
-                coded = {subject: own.of(batch[subject]) for subject, own in codes.items()}
-                growing.extend(
-                    coded | {name: batch[name].to_numpy() for name in ("rating", "time")}
-                )
-        columns = growing.arrays()
-        keys = {subject: own.keys() for subject, own in codes.items()}
+        keys, kinds, columns = _gather(connections, selects)
         for subject, own in keys.items():
             if (erased_at := erasures.times_of(connection, subject, own)) is not None:
                 kept = erasures.outlive(columns["time"], erased_at[columns[subject]])
                 columns = {name: column[kept] for name, column in columns.items()}
-        users = _vocabulary(keys["user"], columns["user"], reader.user_kind)
-        items = _vocabulary(keys["item"], columns["item"], reader.item_kind)
+        users, items = (_vocabulary(keys[name], columns[name], kinds[name]) for name in _SUBJECTS)
         return ratings_from_columns(users, items, *columns.values())
 
     def history(self, database: Database, user_key: str) -> list[HistoryRow]:
@@ -69,7 +59,7 @@ class ApplicationRatings:
         if revision != self._erased_items[0]:
             erased = database.read(lambda connection: erasures.since(connection, "item"))
             self._erased_items = revision, erased
-        history = list(_checked(rows, user_key))
+        history = _checked(rows, user_key)
         if erased_at is not None:
             history = [row for row in history if row[2] > erased_at]
         if erased := self._erased_items[1]:
@@ -91,47 +81,95 @@ class ApplicationRatings:
             raise
 
 
-def _explained(batches: Iterable[Any]) -> Iterator[Any]:
+class _Gathered(NamedTuple):
+    keys: dict[str, list[str]]
+    kinds: dict[str, IdKind]
+    columns: dict[str, np.ndarray]  # With codes into the keys.
+
+
+def _gather(connections: list[sa.Connection], selects: Selects) -> _Gathered:
+    if (frames := fetching.frames(connections, selects)) is not None:
+        # The slower way then finds the bad row, and reports it by its number.
+        with suppress(ValueError), closing(frames):
+            return _read(frames, selects)
     try:
-        yield from batches
+        with closing(fetching.rows(connections[0], selects)) as rows:
+            return _read([rows], selects)
     except InputError as error:
         reason = str(error).removesuffix(" Nothing was imported.")
         fix = "Mend the row, or leave it out with a SELECT."
         raise type(error)(f"The application's ratings, {reason} {fix}") from None
 
 
-def _vocabulary(keys: list[str], codes: np.ndarray, kind: Any) -> Vocabulary:
+def _read(sources: Iterable[Any], selects: Selects) -> _Gathered:
+    codes, kinds = {subject: Codes() for subject in _SUBJECTS}, dict(selects.kinds)
+    growing, orders = Columns(_COLUMNS), Columns({"order": "i8"})
+    for source in sources:
+        is_frame = hasattr(source, "columns")
+        if is_frame and "order" in source:
+            orders.extend({"order": source.pop("order").to_numpy()})
+        names = source.columns if is_frame else RATINGS.roles
+        reader = read_ratings(source, ReadOptions(columns=list(names)))
+        for batch in reader:
+            coded = {subject: own.of(batch[subject]) for subject, own in codes.items()}
+            growing.extend(coded | {name: batch[name].to_numpy() for name in ("rating", "time")})
+        for subject, found in zip(_SUBJECTS, (reader.user_kind, reader.item_kind), strict=True):
+            if found == "text" and kinds[subject] == "integer":  # SQLite allows a mixture.
+                kinds[subject] = found
+    columns, order = growing.arrays(), orders.arrays()["order"]
+    if (order[1:] < order[:-1]).any():
+        order = order.argsort(kind="stable")  # The quickest on long sorted runs.
+        for name in columns:
+            columns[name] = columns[name][order]
+    return _Gathered({subject: own.keys() for subject, own in codes.items()}, kinds, columns)
+
+
+def _vocabulary(keys: list[str], codes: np.ndarray, kind: IdKind) -> Vocabulary:
     """Of the keys in use. Overwrites each code with its position."""
     used = np.flatnonzero(np.bincount(codes, minlength=len(keys)))
-    vocabulary, positions = Vocabulary.of([keys[code] for code in used.tolist()], kind or "text")
+    vocabulary, positions = Vocabulary.of([keys[code] for code in used.tolist()], kind)
     position_of = np.zeros(len(keys), np.int32)
     position_of[used] = positions
     codes[:] = position_of[codes]
     return vocabulary
 
 
-def _checked(rows: list[Any], user_key: str) -> Iterator[HistoryRow]:
+def _checked(rows: list[Any], user_key: str) -> list[HistoryRow]:
     """A bad row is the rebuild's to report. It must not fail a request."""
-    for user, item, rating, time, _, _ in rows:
-        try:
-            # The column's collation may take other spellings for this user.
-            if user == user_key or _key(user) == user_key:
-                plain = rating is None or (type(rating) in (int, float) and -1e9 < rating < 1e9)
-                yield _key(item), rating if plain else checked_rating(rating), _time(time)
-        except InputError:
-            continue
+    users, items, ratings, times, _, _ = zip(*rows, strict=True)
+    try:
+        # The column's collation may take other spellings for this user.
+        if set(map(_key, set(users))) == {user_key}:
+            return list(zip(_keys(items), _ratings(ratings), _times(times), strict=True))
+    except InputError:
+        pass
+    return [own for row in rows for own in _checked([row], user_key)] if len(rows) > 1 else []
+
+
+def _keys(ids: Sequence[Any]) -> Iterable[str]:
+    plain = set(map(type, ids)) <= {str, int} and "" not in ids
+    return map(str if plain else _key, ids)
+
+
+def _ratings(ratings: Sequence[Any]) -> Iterable[float | None]:
+    checked = {rating: checked_rating(rating) for rating in set(ratings)}
+    return map(checked.__getitem__, ratings)
+
+
+def _times(times: Sequence[Any]) -> Iterable[int]:
+    if set(map(type, times)) == {int} and min(times) >= 10**8 and max(times) < 10**11:
+        return [seconds * 10**6 for seconds in times]
+    return map(_time, times)
 
 
 def _key(id_: Any) -> str:
-    return str(id_) if type(id_) in (str, int) and id_ else checked_key(id_, None, "id")
+    return checked_key(id_, None, "id")
 
 
 def _time(time: Any) -> int:
     """`checked_time`, with short cuts for what databases usually hold."""
     if time is None:
         return NO_TIME
-    if type(time) is int and 10**8 <= time < 10**11:
-        return time * 10**6
     if type(time) is str and time[4:5] == "-":
         with suppress(ValueError):
             time = datetime.fromisoformat(time)

@@ -67,14 +67,15 @@ def publish(
 def contents(database: Database, build: Build) -> Iterator[bytes]:
     start = 0
     while start < build.size:
-        for checksum, data in database.read(partial(_chunks_from, build, start)) or [(None, b"")]:
-            if not data or zlib.crc32(data) != checksum:
+        rows = database.read(partial(_chunks_from, build, start))
+        for own_start, checksum, data in rows or [(start, None, b"")]:
+            if own_start != start or zlib.crc32(data) != checksum:
                 raise DamagedBuildError(
                     f"Build {build.id} is damaged, or has been pruned: its chunk at byte {start:,} "
                     "is missing or fails its checksum. Rebuild, or roll back."
                 )
             start += len(data)
-            yield data
+            yield bytes(data)
 
 
 def listed(connection: sa.Connection) -> list[Build]:
@@ -142,23 +143,14 @@ def _build(row: sa.Row[Any], is_live: bool) -> Build:
 
 
 def _chunks_from(build: Build, start: int, connection: sa.Connection) -> list[Any]:
-    """A chunk that doesn't begin where the last one ended gets no checksum."""
-    rows = dialects.of(connection).fetch_on(
-        connection,
-        f"SELECT start, checksum, data FROM {chunks.name} "
-        "WHERE build_id = ? AND start >= ? AND start < ? ORDER BY start",
-        build.id,
-        start,
-        start + _CHUNKS_A_TRANSACTION * _CHUNK_BYTES,
-    )
-    return [
-        (checksum if own_start == start + at * _CHUNK_BYTES else None, bytes(data))
-        for at, (own_start, checksum, data) in enumerate(rows)
-    ]
+    select = f"SELECT start, checksum, data FROM {chunks.name} WHERE build_id = ? AND start >= ?"
+    some = f"{select} ORDER BY start LIMIT {_CHUNKS_A_TRANSACTION}"
+    return dialects.of(connection).fetch_on(connection, some, build.id, start)
 
 
 def _cut(pieces: Iterable[Any]) -> Iterator[bytes]:
-    parts, room = [], _CHUNK_BYTES
+    parts: list[bytes] = []
+    room = _CHUNK_BYTES
     for piece in pieces:
         rest = memoryview(piece)
         rest = rest.cast("B") if rest.nbytes else memoryview(b"")

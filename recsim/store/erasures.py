@@ -84,7 +84,7 @@ def outlive(times: np.ndarray, erased_at: np.ndarray) -> np.ndarray:
     return (erased_at == NO_TIME) | (times > erased_at)
 
 
-def _times(subject: str) -> sa.Select[Any]:
+def _times(subject: str) -> sa.Select:
     return sa.select(erasures.c.fingerprint, erasures.c.time).where(erasures.c.subject == subject)
 
 

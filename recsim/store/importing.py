@@ -69,7 +69,7 @@ class _Staged:
         self._places = []
         self._rows = 0
         for batch in reader:
-            records = np.empty(len(batch), record)
+            records: np.ndarray = np.empty(len(batch), record)
             for subject, own in codes.items():
                 records[f"{subject}_id"] = own.of(batch[subject])
             for name, values in target.plain_columns(batch).items():

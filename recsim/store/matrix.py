@@ -19,9 +19,6 @@ from recsim.store.scanning import scan
 
 _ENTRIES_A_BLOCK = 1 << 16  # Its arrays stay in the processor's cache.
 
-# Users come as runs: a user's number, and how many rows in a row are theirs.
-_COLUMNS = {"user": "i4", "length": "i4", "item": "i4", "value": "f4", "time": "i8"}
-
 
 class Ids(NamedTuple):
     vocabulary: Vocabulary
@@ -34,7 +31,7 @@ class Unsorted(NamedTuple):
     columns: dict[str, np.ndarray]
 
 
-def read(connections: list[sa.Connection]) -> Unsorted:
+def read(connections: list[sa.Connection], precision: type = np.float32) -> Unsorted:
     connection = connections[0]
     users, items = (Texts(connection, table.c.key) for table in (schema.users, schema.items))
     used_users, used_items = np.zeros(users.last + 1, bool), np.zeros(items.last + 1, bool)
@@ -49,11 +46,14 @@ def read(connections: list[sa.Connection]) -> Unsorted:
             "user": user[starts],
             "length": np.diff(starts, append=len(user)),
             "item": item,
-            "value": records["rating"].astype(np.float32),
+            "value": records["rating"].astype(precision),
             "time": records["time"].copy(),
         }
 
-    columns = Columns(_COLUMNS)
+    # Users come as runs: a user's number, and how many rows in a row are theirs.
+    columns = Columns(
+        {"user": "i4", "length": "i4", "item": "i4", "value": precision, "time": "i8"}
+    )
     for block in scan(connections, schema.ratings, range(1, users.last + 1), split):
         columns.extend(block)
     return Unsorted(

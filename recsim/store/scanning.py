@@ -1,6 +1,6 @@
 """Whole tables of records, read in blocks with no Python object for a row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from queue import SimpleQueue
 from typing import TypeVar
@@ -24,25 +24,36 @@ def scan(
     convert: Callable[[np.ndarray], Block],
     condition: str | None = None,
 ) -> Iterator[Block]:
-    """`convert` of each block of records, on a thread a connection. They see one moment."""
+    """`convert` of each block of records. The connections see one moment."""
     dialect = dialects.of(connections[0])
-    blocks = dialect.page_ranges(connections[0], table)
+    blocks = dialect.cut_up(connections[0], table)
     if blocks is None:
         width = min(max(len(users) // _BLOCKS_WANTED, _LEAST_USERS), _MOST_USERS)
         blocks = [f"user_id >= {first} AND user_id < {first + width}" for first in users[::width]]
+
+    def read(connection: sa.Connection, block: str) -> Block:
+        where = block if condition is None else f"{block} AND {condition}"
+        return convert(dialect.read_records(partial(dialect.fetch_on, connection), table, where))
+
+    return across(connections, read, blocks)
+
+
+def across(
+    connections: list[sa.Connection], read: Callable[[sa.Connection, str], Block], blocks: list[str]
+) -> Generator[Block, None, None]:
+    """Each block's result in turn, read on a thread a connection."""
+    if len(connections) == 1:  # It may be one that only this thread can use.
+        yield from (read(connections[0], block) for block in blocks)
+        return
     idle: SimpleQueue[sa.Connection] = SimpleQueue()
     for connection in connections:
         idle.put(connection)
 
-    def read(_: None, block: str) -> Block:
+    def read_on_idle(_: None, block: str) -> Block:
         connection = idle.get()
         try:
-            where = block if condition is None else f"{block} AND {condition}"
-            records = dialect.read_records(partial(dialect.fetch_on, connection), table, where)
+            return read(connection, block)
         finally:
             idle.put(connection)
-        return convert(records)
 
-    if len(connections) == 1:  # It may be one that only this thread can use.
-        return (read(None, block) for block in blocks)
-    return Workers(len(connections)).map(read, None, blocks)
+    yield from Workers(len(connections)).map(read_on_idle, None, blocks)

@@ -62,7 +62,7 @@ metadata = sa.MetaData()
 
 
 def _table(name: str, *parts: Any, **options: Any) -> sa.Table:
-    engines = {f"{dialect}_engine": "InnoDB" for dialect in MYSQL}
+    engines: dict[str, Any] = {f"{dialect}_engine": "InnoDB" for dialect in MYSQL}
     return sa.Table(PREFIX + name, metadata, *parts, **engines, **options)
 
 

@@ -29,16 +29,18 @@ _ERASED_AT = (
 class Selects(NamedTuple):
     everything: sa.Select[Any]  # user, item, rating, time
     history: sa.Select[Any]  # The same, then the store's revision and when the user was erased.
-    user: sa.ColumnElement[Any]
-    user_kind: IdKind
+    columns: dict[str, sa.ColumnElement[Any]]  # By role, and perhaps "order".
+    kinds: dict[str, IdKind]  # Of the first row's ids.
+    table: sa.Table | None  # If the source is one, with no types that convert its values.
 
     def of_user(self, key: str) -> tuple[sa.Select[Any], dict[str, Any]] | None:
         """None where the column can't hold such an id, and a server would raise."""
-        if not fits(key, self.user_kind) or (self.user_kind == "integer" and len(key) > 64):
+        kind = self.kinds["user"]
+        if not fits(key, kind) or (kind == "integer" and len(key) > 64):
             return None
-        user, select = FROM_KEY[self.user_kind](key), self.history
-        if self.user_kind == "integer" and not -(2**63) <= user < 2**63:  # Too wide to bind.
-            select = _history(self.everything, self.user == sa.literal_column(key))
+        user, select = FROM_KEY[kind](key), self.history
+        if kind == "integer" and not -(2**63) <= user < 2**63:  # Too wide to bind.
+            select = _history(self.everything, self.columns["user"] == sa.literal_column(key))
         return select, {_USER: user, _FINGERPRINT: fingerprint(key)}
 
 
@@ -49,18 +51,22 @@ def selects_for(connection: sa.Connection, source: RatingsSource) -> Selects | N
     sample = connection.execute(sa.select(rows).limit(SAMPLE_ROWS)).all()
     roles = _roles([column.name for column in columns], sample, is_table)
     user, item = columns[roles["user"]], columns[roles["item"]]
+    named = {role: columns[at] for role, at in roles.items()}
     everything = sa.select(
-        *((columns[roles[r]] if r in roles else sa.null()).label(f"the_{r}") for r in RATINGS.roles)
+        *(named.get(role, sa.null()).label(f"the_{role}") for role in RATINGS.roles)
     ).where(user.is_not(None), item.is_not(None))  # A guest's order has no user.
-    if is_table and len(key := list(rows.primary_key)) == 1:
-        everything = everything.order_by(*key)  # It says which of two rows is the later.
-    if (first := connection.scalar(everything.order_by(None).limit(1))) is None:
+    key = list(rows.primary_key) if is_table and "rating" in roles and sample else []
+    if len(key) == 1 and isinstance(sample[0]._mapping[key[0]], int):
+        named["order"] = key[0]  # It says which of two rows is the later.
+        everything = everything.order_by(key[0])
+    if (first := connection.execute(everything.order_by(None).limit(1)).first()) is None:
         return None
-    kind = kind_of(first)
+    kinds = {"user": kind_of(first.the_user), "item": kind_of(first.the_item)}
     # A narrower type would make the server refuse a large number.
-    wide = kind == "integer" and not isinstance(user.type, sa.TypeDecorator)
+    wide = kinds["user"] == "integer" and not isinstance(user.type, sa.TypeDecorator)
     wanted = sa.bindparam(_USER, type_=sa.BigInteger if wide else user.type)
-    return Selects(everything, _history(everything, user == wanted), user, kind)
+    table = rows if isinstance(source, str) and isinstance(rows, sa.Table) else None
+    return Selects(everything, _history(everything, user == wanted), named, kinds, table)
 
 
 def _history(everything: sa.Select[Any], is_user: Any) -> sa.Select[Any]:
@@ -95,7 +101,7 @@ def _table(connection: sa.Connection, full_name: str) -> sa.Table:
     key = inspector.get_pk_constraint(name, schema)["constrained_columns"]
     everything = sa.select(sa.text("*")).select_from(sa.table(name, schema=schema))
     with connection.execute(everything.limit(0)) as result:
-        columns = [sa.Column(own, primary_key=own in key) for own in result.keys()]  # noqa: SIM118
+        columns: list[Any] = [sa.Column(own, primary_key=own in key) for own in result.keys()]  # noqa: SIM118
     return sa.Table(name, sa.MetaData(), *columns, schema=schema)
 
 

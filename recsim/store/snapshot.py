@@ -25,6 +25,19 @@ class Snapshot(NamedTuple):
     revision: int
 
 
+def exact_ratings(database: Database, application: ApplicationRatings | None) -> Ratings:
+    """Own ratings in double precision, as they were written."""
+    workers = Workers()
+    if application is not None:
+        return database.read_in_parallel(application.read, _connections(workers))
+    read = partial(matrix.read, precision=float)
+    return matrix.arrange(database.read_in_parallel(read, _connections(workers)), workers)
+
+
+def _connections(workers: Workers) -> int:
+    return min(workers.threads, _MOST_CONNECTIONS)
+
+
 def take(
     database: Database,
     application: ApplicationRatings | None,
@@ -42,9 +55,9 @@ def take(
             searches=searches.read(connections, searches_since) if with_searches else None,
         )
         if application is not None:
-            return partial(rest, application.read(connection))
+            return partial(rest, application.read(connections))
         unsorted = matrix.read(connections)
         # Sorting needs no database, so it waits until the transaction has ended.
         return lambda: rest(matrix.arrange(unsorted, workers))
 
-    return database.read_in_parallel(read, min(workers.threads, _MOST_CONNECTIONS))()
+    return database.read_in_parallel(read, _connections(workers))()

@@ -38,8 +38,8 @@ from recsim.store import (
 from recsim.store.application import ApplicationRatings
 from recsim.store.builds import Build
 from recsim.store.database import Database
-from recsim.store.joined import JoinedDatabase
 from recsim.store.importing import ImportReport
+from recsim.store.joined import JoinedDatabase
 from recsim.store.ratings import HistoryRow
 from recsim.store.selects import RatingsSource
 from recsim.store.snapshot import Snapshot
@@ -143,7 +143,7 @@ class Store:
 
     def ratings(self) -> "pd.DataFrame":
         """Columns user, item, rating (NaN for a bare event) and time (UTC)."""
-        return ratings_frame(self.snapshot(with_searches=False).ratings)
+        return ratings_frame(snapshot.exact_ratings(self._database, self._application))
 
     def history(self, user_key: str) -> list[HistoryRow]:
         """A user's rows, in any order: item key, rating or None, time or NO_TIME."""

@@ -71,6 +71,33 @@ def test_each_kind_of_source_follows_the_rules_for_repeats(engine):
         assert histories(store, 7, 8, 9, "07", "ann", 2**40, 10**30, "9" * 5000) == EXPECTED
 
 
+def test_a_table_read_in_blocks_equals_its_rows(engine, database_url, monkeypatch):
+    monkeypatch.setattr("recsim.store.dialects.sqlite._ROWS_A_BLOCK", 70)
+    monkeypatch.setattr("recsim.store.dialects.postgres._PAGES_A_BLOCK", 1)
+    skus = ["007", "null", '1,"2"\\', "é🎬"]
+    insert(
+        engine, [(n % 23 - 5, skus[n % 4], n % 7 or None, n % 3 * OLD or None) for n in range(600)]
+    )
+    sql(
+        database_url,
+        "UPDATE reviews SET stars = 9 WHERE id < 300",  # On PostgreSQL, these move to the end.
+        "CREATE VIEW a_view AS SELECT * FROM reviews",
+        "CREATE TABLE numbers AS SELECT id * 1000000000000000 AS user_id, id AS item_id, "
+        "stars / 4e0 AS rating, 1500000000 + stars AS time FROM reviews",
+    )
+    by_key = "SELECT * FROM reviews ORDER BY id LIMIT 1000"
+    for name, rows in {
+        "reviews": by_key,
+        "a_view": "SELECT * FROM a_view",
+        "numbers": "SELECT * FROM numbers",
+    }.items():
+        expected = stored(recsim.Store(engine, ratings=rows))
+        with monkeypatch.context() as patch, recsim.Store(database_url, ratings=name) as store:
+            if name != "a_view" and "mysql" not in database_url:
+                patch.delattr("recsim.store.fetching.rows")
+            assert stored(store) == expected != {}
+
+
 def test_a_collation_does_not_mix_two_users(engine):
     insert(engine, [(1, "abc", 1, OLD), (2, "ABC", 2, OLD), (3, "abc ", 3, OLD)])
     store = recsim.Store(engine, ratings="SELECT sku AS user_id, customer_id AS item FROM reviews")
@@ -82,6 +109,8 @@ def test_typed_columns_give_their_own_ids(engine):
     (likes := sa.Table("likes", sa.MetaData(), *columns)).create(engine)
     with engine.begin() as connection:
         connection.execute(likes.insert().values(user_id=UUID(int=1), item_id=5))
+    if engine.name == "postgresql":
+        assert list(stored(recsim.Store(engine, ratings="likes"))) == [(UUID(int=1), 5)]
     store = recsim.Store(engine, ratings=sa.select(likes))
     assert list(stored(store)) == [(UUID(int=1), 5)]
     assert list(histories(store, UUID(int=1), "ann")) == [(UUID(int=1), "5")]

@@ -21,7 +21,7 @@ AWKWARD = ["007", "7", "NA", "1e3", "abc", "ABC", "abc ", "ábc", "🎬", "a'b\"
 ROWS = st.tuples(
     st.sampled_from("ab"),
     st.sampled_from("XY"),
-    st.sampled_from([None, 0.0, -1.0, 4.1]),
+    st.sampled_from([None, 0.0, -1.0, math.pi]),
     st.sampled_from([None, OLD, NEW]),
 )
 

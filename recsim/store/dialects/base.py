@@ -29,6 +29,7 @@ class Dialect(ABC):
     # The number of rows to check it by (NULL where it is sure to be right), and their `packed`
     # values end to end.
     select_joined: str
+    json_array = ""  # The aggregate, for those that can `cut_up`.
     hold_rows = ""  # Ends a SELECT whose rows must not be deleted before the commit.
 
     @abstractmethod
@@ -129,8 +130,8 @@ class Dialect(ABC):
         """Try to make the others see what `connection` will. None has read anything yet."""
         return False
 
-    def page_ranges(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
-        """Conditions that cut the table up in storage order, where that isn't key order."""
+    def cut_up(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
+        """Conditions that cut a table into blocks by where rows lie, if the database can."""
         return None
 
     def lacks_file(self, engine: sa.Engine) -> bool:

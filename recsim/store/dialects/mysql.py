@@ -1,7 +1,8 @@
 """MariaDB and MySQL."""
 
+import socket
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from recsim.store.dialects.base import (
 )
 
 _SETTINGS = {"connect_timeout": str(CONNECT_SECONDS), "charset": "utf8mb4"}
+# A connection whose packets vanish then ends within about half a minute.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4, "TCP_USER_TIMEOUT": 30_000}
 _CONTENTION = {1020, 1205, 1213}  # Row changed since it was read, lock timeout, deadlock.
 _LONG_STRINGS = f"group_concat_max_len = {256 << 20}"
 _ROWS_A_STATEMENT = 8192  # Well below the smallest usual max_allowed_packet.
@@ -40,7 +43,9 @@ class Mysql(Dialect):
         if driver != "pymysql":
             return sa.create_engine(url)
         require("pymysql", "mysql")
-        return sa.create_engine(url.set(query=_SETTINGS | dict(url.query)), pool_use_lifo=True)
+        engine = sa.create_engine(url.set(query=_SETTINGS | dict(url.query)), pool_use_lifo=True)
+        sa.event.listen(engine, "connect", _keep_alive)
+        return engine
 
     @contextmanager
     def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[None]:
@@ -105,3 +110,10 @@ class Mysql(Dialect):
         if rows and isinstance(rows[0][0], bytes):  # A key.
             return [(key.decode(), *rest) for key, *rest in rows]
         return rows
+
+
+def _keep_alive(driver: Any, _: object) -> None:
+    """PyMySQL has no setting for this. Not every system or kind of socket has each option."""
+    for name, value in _KEEP_ALIVE.items():
+        with suppress(AttributeError, OSError):
+            driver._sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

@@ -46,6 +46,7 @@ _TEXTS = "json_array_elements_text(CAST(? AS json))"  # Drivers spell out an arr
 
 class Postgres(Dialect):
     select_joined = "SELECT NULL, string_agg(packed, '')"
+    json_array = "json_agg"
     hold_rows = "FOR KEY SHARE"
 
     def create_engine(self, url: sa.URL) -> sa.Engine:
@@ -117,12 +118,17 @@ class Postgres(Dialect):
         if rows >= _LEAST_TO_ANALYSE:
             connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table.name} (user_id)")
 
-    def page_ranges(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
+    def cut_up(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
         if (connection.dialect.server_version_info or ()) < (14,):  # It can't seek to a page.
             return None
+        # Views, and tables with partitions or children, have their rows elsewhere.
         pages = connection.exec_driver_sql(
-            f"SELECT pg_relation_size('{table.name}') / current_setting('block_size')::int"
-        ).scalar_one()
+            "SELECT pg_relation_size(oid) / current_setting('block_size')::int FROM pg_class "
+            "WHERE oid = to_regclass(%s) AND relkind = 'r' AND NOT relhassubclass",
+            (connection.dialect.identifier_preparer.format_table(table),),
+        ).scalar()
+        if pages is None:
+            return None
         return [
             f"ctid >= '({first},0)' AND ctid < '({first + _PAGES_A_BLOCK},0)'"
             for first in range(0, pages, _PAGES_A_BLOCK)

@@ -20,6 +20,7 @@ from recsim.store.dialects.base import Dialect, Merge, fields, insert_into, on_c
 
 # Running a statement costs more than a row does, so each one carries many.
 _ROWS_A_STATEMENT = 120
+_ROWS_A_BLOCK = 500_000
 
 
 def is_in_memory(url: sa.URL) -> bool:
@@ -34,6 +35,7 @@ class Sqlite(Dialect):
         "SELECT CASE WHEN length(CAST('a' AS BLOB)) > 1 THEN -1 END, "
         "CAST(group_concat(packed, '') AS BLOB)"
     )
+    json_array = "json_group_array"
 
     def __init__(self) -> None:
         self._memory_locks: WeakKeyDictionary[sa.Engine, dict[str, threading.Lock]] = (
@@ -122,6 +124,20 @@ class Sqlite(Dialect):
         values = list(chain.from_iterable(zip(*columns.values(), strict=True)))
         last = _driver(connection).execute(insert, values).lastrowid
         return dict(zip(keys, range(last - len(keys) + 1, last + 1), strict=True))
+
+    def cut_up(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
+        run = connection.exec_driver_sql
+        kind = "SELECT type, sql FROM sqlite_master WHERE name = ? COLLATE NOCASE"
+        found = run(kind, (table.name,)).first()
+        if table.schema or not found or found.type != "table" or "ROWID" in found.sql.upper():
+            return None
+        name = connection.dialect.identifier_preparer.format_table(table)
+        onward = f"SELECT rowid FROM {name} WHERE rowid >= ? ORDER BY 1 LIMIT 1 OFFSET ?"
+        starts = [-(2**63)]
+        while (start := run(onward, (starts[-1], _ROWS_A_BLOCK)).scalar()) is not None:
+            starts.append(start)
+        ends = [start - 1 for start in starts[1:]] + [2**63 - 1]
+        return [f"rowid BETWEEN {start} AND {end}" for start, end in zip(starts, ends, strict=True)]
 
     def insert_missing(self, table: sa.Table) -> sa.Insert:
         return insert(table).on_conflict_do_nothing()
