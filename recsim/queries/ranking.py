@@ -63,8 +63,8 @@ def rank(
 
 
 @step
-def _beats(score: float, query: int, other_score: float, other: int) -> bool:
-    return score > other_score or (score == other_score and query < other)
+def _beats(score: np.float32, query: int, other_score: np.float32, other: int) -> bool:
+    return bool(score > other_score or (score == other_score and query < other))
 
 
 @step

@@ -46,9 +46,13 @@ def count_clicks(rows: Rows, item: np.ndarray, shape: tuple[int, int], guarded: 
     weight = rows.weight[clicked] * np.minimum(1, CLICKS_PER_VOTER / np.bincount(vote)[vote])
 
     kept = linking = np.ones(len(clicked), bool)
-    if guarded:  # One voter's click must not tie a query that others use differently to any item.
+    if guarded:
         lone = _group_sizes(query, item) == 1
-        kept[lone] = _group_sizes(voter[lone], item[lone]) <= MOST_LONE_CLICKS
+        # Drop an item that one voter plants under many queries, unless others do the like there.
+        planted = np.flatnonzero(lone)[_group_sizes(voter[lone], item[lone]) > MOST_LONE_CLICKS]
+        planters = np.bincount(query[planted][run_starts(vote[planted])], minlength=shape[0])
+        kept[planted] = planters[query[planted]] > 1
+        # Where most voters agree on other items, one voter's click links nothing.
         outvoted = np.bincount(query[kept], np.where(lone, -weight, weight)[kept], shape[0]) > 0
         linking = kept & ~(lone & outvoted[query])
     shares, links = (from_entries(weight[m], query[m], item[m], shape) for m in (kept, linking))

@@ -62,9 +62,10 @@ class TextIndex:
         order = group(word, descending(weight * np.log2(2 + votes[query]) ** 0.25)).order
         kept = order[np.arange(len(order)) - run_origins(word[order]) < QUERIES_PER_WORD]
         champions = from_entries(weight[kept], word[kept], query[kept], typed.shape[::-1])
+        is_odd = typed @ (sizes == 1) > 0
         return cls(
             Speller.of(Vocabulary.of(words)[0], typed.T @ votes),
-            Lookup(rarity, *map(SparseRows.of, (vectors, champions)), typed @ (sizes == 1) > 0),
+            Lookup(rarity, SparseRows.of(vectors), SparseRows.of(champions), is_odd),
         )
 
     def candidates(
@@ -143,7 +144,7 @@ def _insert(
     matches: np.ndarray,
     count: int,
     query: int,
-    match: float,
+    match: np.float32,
     popularity: np.ndarray,
 ) -> int:
     for at in range(count):

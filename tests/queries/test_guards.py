@@ -123,3 +123,9 @@ def test_one_user_who_clicks_an_item_everywhere_links_nothing():
     related = build(rows + [{"query": query, "item": "spam", "user": "bot"} for query in queries])
     assert ids(related, "tent") == []
     assert not len(related.item_scores("tent")[0])
+
+
+def test_users_who_each_have_a_favourite_item_do_link_queries():
+    queries = ["tent", "tarp", "dome", "tipi", "yurt", "bivouac", "shelter"]
+    rows = [{"query": query, "item": user, "user": user} for query in queries for user in "ABC"]
+    assert ids(build(rows), "tent") == sorted(queries[1:])
