@@ -51,6 +51,19 @@ def parse_regular(block: Block, form: Format) -> Parsed | None:
     if (starts[opens_empty] == ends[opens_empty]).all(axis=1).any():
         return None
 
+    frame = _parse(raw, form._replace(separator=separator, quoting=quoted), starts, ends)
+    header, first = form.heading.header, frame[0]
+    if len(frame) != len(starts) or (header and _is_text(first) and (first == header[0]).any()):
+        return None
+    is_newline, lines = data == _NEWLINE, np.arange(len(starts))
+    if np.count_nonzero(is_newline) > len(lines):
+        lines = np.flatnonzero(is_newline).searchsorted(starts[:, 0])
+    return [column for _, column in frame.items()], lines + block.first_line
+
+
+def _parse(raw: bytes, form: Format, starts: np.ndarray, ends: np.ndarray) -> pd.DataFrame:
+    """pandas is several times faster where it may choose a column's type, even if that is text."""
+    data, layout = np.frombuffer(raw, np.uint8), form.heading.layout
     numeric = {at for role, at in layout.roles.items() if role in form.numeric_roles}
     textual = [at for at in range(len(layout.names)) if at not in numeric]
     integers = {
@@ -62,30 +75,20 @@ def parse_regular(block: Block, form: Format) -> Parsed | None:
     def parse(as_text: Iterable[int]) -> pd.DataFrame:
         return pd.read_csv(
             io.BytesIO(raw),
-            sep=separator,
+            sep=form.separator,
             header=None,
             dtype=dict.fromkeys(as_text, str),
             keep_default_na=False,
             na_values={at: [""] for at in numeric},
-            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            quoting=csv.QUOTE_MINIMAL if form.quoting else csv.QUOTE_NONE,
             low_memory=False,
         )
 
-    # pandas is several times faster where it may choose the type, even if it chooses text.
-    frame = parse(at for at in textual if at not in integers and data[starts[:, at]].max() <= _NINE)
-    if not all(
-        _is_text(frame[at]) or (at in integers and frame[at].dtype == int) for at in textual
-    ):
-        frame = parse(textual)  # Such as 1e3 or True, whose spelling was lost.
-    header = form.heading.header
-    if len(frame) != len(starts) or (
-        header and _is_text(frame[0]) and (frame[0] == header[0]).any()
-    ):
-        return None
-    is_newline, lines = data == _NEWLINE, np.arange(len(starts))
-    if np.count_nonzero(is_newline) > len(lines):
-        lines = np.flatnonzero(is_newline).searchsorted(starts[:, 0])
-    return [column for _, column in frame.items()], lines + block.first_line
+    may_pass_for_numbers = {at for at in textual if data[starts[:, at]].max() <= _NINE}
+    frame = parse(may_pass_for_numbers - integers)
+    if all(_is_text(frame[at]) or (at in integers and frame[at].dtype == int) for at in textual):
+        return frame
+    return parse(textual)  # A spelling such as 1e3 or TRUE was lost.
 
 
 def _is_text(column: pd.Series) -> bool:

@@ -104,6 +104,7 @@ def _rows(sheet: Any, with_formulas: Any) -> Iterator[Row | BrokenRow]:
 
 
 def _may_be_formula(cell: Any) -> bool:
+    # A gap in a row has no column, and a formula that gave "" has the type of text.
     return hasattr(cell, "column") and cell.data_type == "n"
 
 
@@ -117,7 +118,7 @@ def _text(cell: Any) -> str:
         return str(value).strip()
     # The format 00000 shows the id 7 as 00007.
     digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0
-    return str(value).removesuffix(".0").zfill(digits)
+    return str(value).upper().removesuffix(".0").zfill(digits)
 
 
 def _whole(rows: list[Row | BrokenRow]) -> list[Row]:

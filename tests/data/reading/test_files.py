@@ -73,6 +73,7 @@ REFUSED = {
         'sheet "A", row 5, column "rating"',
     ),
     "error.xlsx": (workbook(A=[*TABLE, ["#REF!", "X", 4]]), 'row 4: "#REF!"'),
+    "rounded.xlsx": (workbook(A=[*TABLE, ["b", 1.23456789012346e18, 4]]), "has rounded"),
     "formula.xlsx": (workbook(A=[*TABLE, ["b", "X", "=2+2"]]), 'row 4: "=2+2"'),
 }
 
