@@ -28,6 +28,7 @@ from recsim.evaluation.ranking import likes_in, score_config
 from recsim.evaluation.splits import Split, given_split, split_ratings
 
 N = 20
+VALIDATION_USERS = 5_000
 COLUMNS = ["user", "item", "rating", "time"]
 ALS = partial(AlternatingLeastSquares, random_state=0)
 DEFAULTS = {"cosine": CosineRecommender, "BM25": BM25Recommender, "ALS": ALS}
@@ -75,6 +76,7 @@ class Contest:
 
     def tuned_implicit(self) -> tuple[np.ndarray, str]:
         validation = Contest(split_ratings(self.train))
+        validation.wanted = next(validation.wanted.blocks(VALIDATION_USERS))
         make = max(GRID, key=lambda make: validation.implicit(make).mean())
         return self.implicit(make), f"{make.func.__name__} {make.keywords}"
 

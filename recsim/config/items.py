@@ -14,7 +14,7 @@ class ItemSettings(NeighbourSettings):
 
     recency: float = Field(default=1.0, ge=0, le=4)
     overlap: float = Field(default=0.0, ge=0, le=4)
-    # The rest shape the timeline measure.
+    # The rest shape the timeline measure: see neighbourhood/timeline.py.
     window: int = Field(default=20, ge=1, le=MAX_WINDOW)
     fade: float = Field(default=0.5, ge=0, le=2)
     backwards: float = Field(default=0.5, ge=0, le=2)
@@ -33,12 +33,12 @@ class ItemSettings(NeighbourSettings):
             return self
         measure = "timeline" if timed else "damped_cosine"
         chosen = AUTO[measure] if self.measure == "auto" else {}
-        return ItemSettings(**chosen | self.model_dump(exclude_unset=True) | {"measure": measure})
+        return ItemSettings(**{**chosen, **self.model_dump(exclude_unset=True), "measure": measure})
 
 
 # Chosen on validation splits of four public data sets, from the middle of broad optima.
-AUTO: dict[str, dict[str, float]] = {
-    "damped_cosine": {"a": 0.7, "b": 0.15, "g": 0.6, "recency": 0.7},
+AUTO: dict[str, dict[str, Any]] = {
+    "damped_cosine": {"a": 0.7, "b": 0.1, "g": 0.6, "recency": 0.7},
     "timeline": {
         "a": 0.55,
         "b": 0.35,

@@ -12,7 +12,6 @@ from recsim.config.items import ItemSettings
 from recsim.data.feedback import infer_feedback
 from recsim.data.ratings import Ratings
 from recsim.errors import InputError
-from recsim.evaluation.metrics import estimate
 from recsim.evaluation.ranking import held_out_likes, score_config
 from recsim.evaluation.sources import read_source
 from recsim.evaluation.splits import MIN_USERS, split_ratings
@@ -24,10 +23,10 @@ Items = dict[str, Any]  # The keys of an [items] table.
 
 # The values to try for each key, the keys that matter most first.
 _LADDERS = {
-    "overlap": (0.0, 1.0, 1.6, 2.4),
+    "overlap": (0.0, 1.2, 2.4, 3.6),
     "k": (25, 50, 100, 300, 600),
     "recency": (0.0, 0.35, 0.7, 1.0, 1.4, 2.0),
-    "b": (0.0, 0.05, 0.15, 0.25, 0.35, 0.5, 0.7),
+    "b": (0.0, 0.1, 0.2, 0.35, 0.5, 0.7),
     "trend": (0.0, 0.1, 0.2, 0.4, 0.8),
     "window": (2, 5, 10, 20, 40, 80),
     "backwards": (0.0, 0.15, 0.35, 0.6, 1.0),
@@ -45,6 +44,7 @@ _RIVALS = ("damped_cosine", "cosine", "jaccard", "bm25", "llr")
 _RATINGS_A_BUDGET_SECOND = 50_000
 _LEAST_RATINGS = 200_000
 _MOST_SCORED_USERS = 40_000
+_CONFIRMING_ERRORS = 2.5
 _NEXT_TRIAL_MARGIN = 2  # A step up in k or window can double a trial's time.
 
 
@@ -68,7 +68,7 @@ def tune(
     """`config`, with the `[items]` settings that give the best NDCG@n on a validation split.
 
     Half of the validation users steer the search. Its result replaces the default only if the
-    other half confirm the gain with 95% confidence.
+    other half confirm the gain by 2.5 standard errors.
     """
     return search_settings(ratings_or_store, budget_seconds, config=config, n=n).config
 
@@ -96,8 +96,7 @@ def search_settings(
     rivals = filter(None, (trials.run({"measure": measure}) for measure in _RIVALS))
     if (rival := max(rivals, key=_steering_score, default=None)) and _is_step_up(rival, start):
         best = max(best, _climb(trials, rival), key=_steering_score)
-    gain = estimate((best.ndcg - start.ndcg)[1::2])
-    chosen = best if gain.low and gain.low > 0 else start
+    chosen = best if _is_gain((best.ndcg - start.ndcg)[1::2], _CONFIRMING_ERRORS) else start
     summary = (
         f"Tried {len(trials.done)} settings on {len(start.ndcg):,} users. Validation NDCG@{n}: "
         f"{chosen.ndcg.mean():.4f}, against the default's {starts[1].ndcg.mean():.4f}."
@@ -121,11 +120,14 @@ class _Trials:
         scored = np.arange(len(likes.users)) % stride == 0
         self.likes = likes.subset(np.repeat(scored, np.diff(likes.indptr)))
         self.done: list[Trial] = []
+        # It may be there to keep single users' histories private, so it is not traded for NDCG.
+        self._fixed = config.items.model_dump(include={"min_support"}, exclude_unset=True)
         self._train, self._config, self._n = split.train, config, n
         self._deadline, self._slowest = deadline, 0.0
 
     def run(self, items: Items) -> Trial | None:
         """None once the budget is spent."""
+        items = self._fixed | items
         for trial in self.done:
             if self.resolved(trial.items) == self.resolved(items):
                 return trial
@@ -178,9 +180,12 @@ def _steering_score(trial: Trial) -> float:
 
 
 def _is_step_up(trial: Trial, best: Trial) -> bool:
-    """Whether the steering users gain more than one standard error."""
-    gains = (trial.ndcg - best.ndcg)[::2]
-    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+    return _is_gain((trial.ndcg - best.ndcg)[::2], standard_errors=1)
+
+
+def _is_gain(differences: np.ndarray, standard_errors: float) -> bool:
+    error = differences.std() / np.sqrt(len(differences) - 1)
+    return bool(differences.mean() > standard_errors * error)
 
 
 def _sampled(ratings: Ratings, budget_seconds: float) -> Ratings:

@@ -42,6 +42,13 @@ class ItemGraphs:
     recency: Recency
     description: str
 
+    def similar_to(self, item: int) -> tuple[np.ndarray, np.ndarray]:
+        """Positions and scores for `similar_items`, in any order."""
+        items, scores = self.scoring.row(item)
+        if self.similar_factors is None:
+            return items, scores
+        return items, scores * self.similar_factors.take(items)
+
     @property
     def similar(self) -> Graph | Reranked:
         """The rows for `similar_items`."""

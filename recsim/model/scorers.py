@@ -61,7 +61,7 @@ def similar_item_tiers(edition: Edition, item: int, method: str, fallback: bool)
     if method == "items":
         if item == UNKNOWN:
             return []
-        tiers = [(in_order(*parts.item_graphs.similar.row(item)), "items")]
+        tiers = [(by_scores(*parts.item_graphs.similar_to(item)), "items")]
         if parts.content is None:
             return tiers
         few_likes = parts.popularity.likes.item(item) < _FEW_LIKES

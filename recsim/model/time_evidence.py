@@ -74,6 +74,7 @@ def trends(
     ratings: Ratings, liked: np.ndarray, likes: np.ndarray, evidence: Evidence
 ) -> np.ndarray:
     """How recent each item's likes are, where the average like gives 1."""
+    assert ratings.times is not None
     recent = np.zeros(len(likes), np.int64)
     _count_recent(ratings.indices, ratings.times, liked, evidence.recent, recent)
     expected = likes * (recent.sum() / max(likes.sum(), 1))

@@ -31,7 +31,7 @@ class Timelines(NamedTuple):
     """Likes user by user, oldest first."""
 
     items: np.ndarray  # uint32
-    # uint8, from the like before: 0 in one moment, FAR at most, or NEW_USER, which also ends it.
+    # uint8, from the like before: 0 in one moment, else up to FAR. NEW_USER also follows the last.
     distances: np.ndarray
 
 
@@ -44,7 +44,7 @@ def timelines_of(ratings: Ratings, liked: np.ndarray, clock: Clock, workers: Wor
         indptr = ratings.indptr[run.start : run.stop + 1]
         outputs = result.items[filled:], result.distances[filled:]
         blocks.append((indptr, ratings.indices, ratings.times, liked, clock, *outputs))
-        filled += np.count_nonzero(liked[indptr[0] : indptr[-1]])
+        filled += int(np.count_nonzero(liked[indptr[0] : indptr[-1]]))
     run_passes(_lay_out, blocks, workers)
     return result
 
@@ -97,7 +97,7 @@ def in_order(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The times of the likes among these entries, ascending, and the entries they belong to.
 
-    A merge sort without branches on the times: Numba's argsort takes three times as long.
+    A merge sort without branches on the times: Numba's argsort would mispredict half of them.
     """
     when, entries, spare_when, spare_entries = scratch[0], scratch[1], scratch[2], scratch[3]
     size, one = np.uint64(0), np.uint64(1)

@@ -48,11 +48,12 @@ def timeline_neighbours(
 ) -> Graph:
     """Each item's best k. `y_terms` has each item's factor as a neighbour."""
     n_items = len(y_terms)
-    runs = _runs_of(timelines, workers)
+    runs = _runs_of(len(timelines.items), n_items, workers)
     counts = np.zeros((len(runs), n_items), np.int64)
     pairs = np.zeros_like(counts)
     blocks = [
-        (timelines, *run, 2 * settings.window, *own) for run, *own in zip(runs, counts, pairs)
+        (timelines, *run, 2 * settings.window, *own)
+        for run, *own in zip(runs, counts, pairs, strict=True)
     ]
     run_passes(_count, blocks, workers)
     likes, work = counts.sum(axis=0), pairs.sum(axis=0)
@@ -82,15 +83,16 @@ def timeline_neighbours(
     return builder.finish()
 
 
-def _runs_of(timelines: Timelines, workers: Workers) -> list[tuple[int, int]]:
-    size, parts = len(timelines.items), workers.threads
+def _runs_of(size: int, n_items: int, workers: Workers) -> list[tuple[int, int]]:
+    """A run of places a thread, but no more counters than places."""
+    parts = max(1, min(workers.threads, size // n_items))
     return [(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
 
 
 def _closeness(settings: ItemSettings) -> _Closeness:
     later = np.maximum(np.arange(2 * settings.window + 1) / 2, 1) ** -settings.fade
     # Float64 sums of float32 terms are exact, so the order of the users changes nothing.
-    later, earlier = np.float32([later, later * settings.backwards]).astype(np.float64)
+    later, earlier = np.array([later, later * settings.backwards], np.float32).astype(np.float64)
     return _Closeness(later, earlier, settings.g)
 
 
@@ -112,7 +114,7 @@ def _count(
     first = end = np.uint64(0)
     for place in range(np.uint64(start), np.uint64(stop)):
         if place >= end:
-            first, end = _moment_around(timelines.distances, place)
+            first, end = _moment_around(timelines.distances, np.uint64(place))
         likes[timelines.items[place]] += 1
         pairs[timelines.items[place]] += np.int64(end - first) + 2 * reach
 
@@ -187,7 +189,7 @@ def _add_up(
     closeness: _Closeness,
     sums: np.ndarray,
     touched: np.ndarray,
-) -> int:
+) -> np.uint64:
     """Add the closeness of the likes around each place.
 
     Unless `touched` is empty, lists the items there and returns their number.
@@ -198,6 +200,7 @@ def _add_up(
     reach_back = reach if earlier[-1] else np.uint64(0)
     for at in range(len(places)):
         coming = np.int64(places[np.uint64(min(at + _LOOK_AHEAD, len(places) - 1))])
+        # A window of 40 steps each way spans six cache lines of items, and two of distances.
         for line in range(-2, 4):
             prefetch(items, np.uint64(coming + 16 * line - 8))
         for line in range(2):
@@ -218,7 +221,7 @@ def _add_up(
             first -= _ONE
             count = _add(sums, touched, count, items[first], earlier[distance])
             distance += distances[first]
-    return np.int64(count)
+    return count
 
 
 @step

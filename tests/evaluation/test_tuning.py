@@ -39,10 +39,13 @@ def test_tuned_settings_beat_the_default_on_fresh_data_of_the_same_kind():
     assert recsim.Config(**tomllib.loads(config.to_toml())) == config
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_noise_leaves_the_default(seed):
-    rows = np.random.default_rng(seed).integers(200, size=(3_000, 2))
-    assert recsim.tune(pd.DataFrame(rows, columns=["user", "item"])).given() == {}
+def test_leads_found_in_noise_are_hardly_ever_kept():
+    noises = np.random.default_rng(0).integers(200, size=(10, 3_000, 2))
+    results = [
+        tuning.search_settings(pd.DataFrame(rows, columns=["user", "item"]), 14) for rows in noises
+    ]
+    assert sum("to chance" in result.summary for result in results) >= 3
+    assert sum(result.config != recsim.Config() for result in results) <= 1
 
 
 @pytest.mark.parametrize("budget", [3, 7, 20])
@@ -53,7 +56,9 @@ def test_the_search_uses_its_budget_and_no_more(budget, clock):
 
 
 def test_a_poor_starting_point_is_replaced_and_other_tables_are_kept():
-    config = recsim.tune(WALKS, 4, config={"users": False, "items": {"measure": "cosine", "k": 1}})
+    items = {"measure": "cosine", "k": 1, "min_support": 2}
+    config = recsim.tune(WALKS, 4, config={"users": False, "items": items})
+    assert config.items.min_support == 2
     assert config.items.measure == "auto"
     assert config.users is None
 
