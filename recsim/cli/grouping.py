@@ -59,7 +59,7 @@ def cluster(
 
     rows: list[dict[str, Any]] = []
     for label, size, silhouette, members in found.clusters:
-        row = {
+        row: dict[str, Any] = {
             "cluster": label,
             "size": size,
             "silhouette": _finite(silhouette),

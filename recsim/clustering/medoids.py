@@ -26,7 +26,7 @@ def medoids_of(distances: np.ndarray, k: int, seed: int) -> np.ndarray:
 
 
 def _far_apart(distances: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray:
-    chosen = [random.integers(len(distances))]
+    chosen = [int(random.integers(len(distances)))]
     gaps = distances[chosen[0]]
     while len(chosen) < k and gaps.any():
         chosen.append(random.choice(len(gaps), p=gaps / gaps.sum()))

@@ -96,10 +96,10 @@ def spectral(scorer: Scorer, seed: int, *, neighbours: int = 15) -> Splitter:
         if len(np.unique(parts[kept])) >= k:
             return np.where(kept, _spread_over(k, part_sizes)[parts], OUTLIER)
         labels = np.full(size, OUTLIER)
-        if (count := np.count_nonzero(kept)) <= k + 1:
+        if (count := int(kept.sum())) <= k + 1:
             labels[kept] = _euclidean_kmeans(links[kept], min(k, count), seed, scorer.threads)
             return labels
-        check_dense(count, 10 * k, "The spectral embedding", 'Use method="kmeans".')
+        check_dense((count, 10 * k), "The spectral embedding", 'Use method="kmeans".')
         with warnings.catch_warnings(action="ignore"):  # About separate parts, and tolerances.
             embedding = spectral_embedding(
                 links[kept][:, kept],
@@ -155,7 +155,7 @@ def _euclidean_kmeans(points: Any, k: int, seed: int, threads: int | None) -> np
     from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
 
-    check_dense(k, points.shape[1], "The centres", 'Use measure="cosine", or a smaller k.')
+    check_dense((k, points.shape[1]), "The centres", 'Use measure="cosine", or a smaller k.')
     if sparse.issparse(points):  # scikit-learn takes 32-bit indices only.
         narrow = points.indices.astype(np.int32), points.indptr.astype(np.int32)
         points = sparse.csr_array((points.data, *narrow), shape=points.shape)

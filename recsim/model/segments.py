@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.sparse import csr_array, diags_array
 
 from recsim.clustering import cluster
-from recsim.clustering.samples import OUTLIER
+from recsim.clustering.samples import OUTLIER, sample_of
 from recsim.config.section import nearest_hint
 from recsim.data.graph import Graph
 from recsim.errors import InputError
@@ -21,6 +21,7 @@ from recsim.model.recency import DISLIKE
 from recsim.similarity.bags import row_of_entries, tfidf, unit_rows
 
 _NEIGHBOURS = 30  # Of an item: those further down add more time than they add evidence.
+_ROWS_TO_CHOOSE_K = 30_000
 
 
 class Segment(NamedTuple):
@@ -68,6 +69,9 @@ def segments(
     described = np.flatnonzero(np.diff(vectors.indptr))
     if len(described):
         vectors = unit_rows(vectors[described])
+        if k is None and method != "density" and len(described) > _ROWS_TO_CHOOSE_K:
+            sample = vectors[sample_of(len(described), _ROWS_TO_CHOOSE_K, seed=0)]
+            k = cluster(sample, method, None, "cosine", **options).k
         found = cluster(vectors, method, k, "cosine", **options)
         labels[described], silhouette, dunn = found.labels, found.silhouette, found.dunn
         for label, members in enumerate(_most_typical_first(vectors, found.labels, found.k)):

@@ -19,9 +19,12 @@ _ID_LIKE_SHARE = 0.9
 
 
 def describing_columns(
-    cells: Mapping[str, list[Any]], settings: ContentSettings
+    cells: Mapping[str, list[Any]], settings: ContentSettings, numbers_as: str = "quantile"
 ) -> dict[str, tuple[Column, float]]:
-    """The encoded columns and their weights, by name."""
+    """The encoded columns and their weights, by name.
+
+    Quantiles are proof against outliers and power laws alike.
+    """
     for table in ("weights", "kinds"):
         for name in sorted(getattr(settings, table).keys() - cells.keys()):
             hint = nearest_hint(name, cells)
@@ -30,7 +33,9 @@ def describing_columns(
     for name in sorted(cells):
         if settings.weights.get(name) == 0:
             continue
-        kind = settings.kinds.get(name) or _kind_of(name, cells[name], name in settings.weights)
+        kind = settings.kinds.get(name) or _kind_of(
+            name, cells[name], name in settings.weights, numbers_as
+        )
         if kind == "text":
             openings = [text_of(cell)[:MAX_TEXT_CHARACTERS] for cell in cells[name]]
             columns[name] = encode_column(name, openings, kind)
@@ -40,7 +45,7 @@ def describing_columns(
     return {name: (column, weights.get(name, 1)) for name, column in columns.items()}
 
 
-def _kind_of(name: str, cells: list[Any], is_wanted: bool) -> str | None:
+def _kind_of(name: str, cells: list[Any], is_wanted: bool, numbers_as: str) -> str | None:
     """The kind that the cells suggest, or None for a column that is best left out."""
     known = [cell for cell in cells if cell is not None]
     if not known:
@@ -56,7 +61,7 @@ def _kind_of(name: str, cells: list[Any], is_wanted: bool) -> str | None:
         return "asymmetric"
     if not _ID_NAME.search(name):
         if _are_numbers(distinct):
-            return "quantile"  # Proof against outliers and power laws alike.
+            return numbers_as
         texts = [cell for cell in distinct if isinstance(cell, str) and "://" not in cell[:12]]
         if 10 * sum(SET_SEPARATOR in text for text in texts) > len(distinct):
             return "set"

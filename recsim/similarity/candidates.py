@@ -16,19 +16,28 @@ from recsim.similarity.records import Weighted
 _WORK_PER_RECORD, _LEAST_WORK_PER_RECORD = 4_000, 1_000
 _AMPLE_WORK = 250_000_000
 _SMALLEST_GROUP = 32
+# Two items with one title can lose a common attribute to `_split_common`, and must still meet.
+_TEXT_BOOST = 2
 _MOST_BANDS = 16
 _RECORDS_PER_BAND = 200
 
 
 def find_candidates(columns: Weighted, count: int, workers: Workers) -> Graph:
     """For each record, the `count` that seem most like it."""
-    parts = [(_features(column), weight) for column, weight in columns]
+    parts = [
+        (_features(column), weight * (_TEXT_BOOST if _is_text(column) else 1))
+        for column, weight in columns
+    ]
     features = hstack([part * np.sqrt(weight) for part, weight in parts], format="csr")
     heaviest_first = sorted(parts, key=lambda pair: -pair[1])
     attributes_first = sorted(heaviest_first, key=lambda pair: pair[0].shape[1])
     order = np.lexsort([_sort_key(part) for part, _ in reversed(attributes_first)])
     settings = NeighbourSettings(measure="cosine", k=min(count, MAX_K), shrinkage=0)
     return find_neighbours(_split_common(features, order), settings, workers)
+
+
+def _is_text(column: Column) -> bool:
+    return isinstance(column, Bag) and not column.is_set
 
 
 def _features(column: Column) -> csr_array:

@@ -96,7 +96,7 @@ def _matrix(
 ) -> Any:
     measure, left, right = _read(x, y, name)
     others = right or left
-    check_dense(left.size, others.size, "The result", "Use top_k, or compare fewer at a time.")
+    check_dense((left.size, others.size), "The result", "Use top_k, or compare fewer at a time.")
     if left.size and others.size:
         matrix = compute(Scorer.of(measure, left, right, options, threads))
     else:

@@ -49,7 +49,7 @@ def _best_of_block(job: _Job, block: tuple[int, int]) -> tuple[np.ndarray, ...]:
     indptr, others = _candidates_of(job, *block)
     rows = block[0] + row_of_entries(indptr)
     # An item with few attributes would otherwise be a perfect match for all that share one.
-    scores = score_pairs(job.records, rows, others, lack_counts=True).astype(np.float32)
+    scores = score_pairs(job.records, rows, others, lack="counted").astype(np.float32)
     scores[rows == others] = 0
 
     # Positive floats order as their bits do, so one sort of integers ranks by score, then position.

@@ -72,7 +72,8 @@ def both(read: Callable[[Any], Any], x: Any, y: Any) -> tuple[Any, Any]:
     return left, left if y is None else read(y)
 
 
-def check_dense(rows: int, columns: int, what: str, advice: str) -> None:
+def check_dense(shape: tuple[int, ...], what: str, advice: str) -> None:
+    rows, columns = shape
     if rows * columns > MAX_DENSE_CELLS:
         raise LimitError(
             f"{what} would take {rows:,} x {columns:,} cells, past the limit of "
@@ -111,8 +112,9 @@ def member_rows(
                 f"{reprlib.repr(cell)} is neither a row of numbers nor a set. "
                 'For strings, use a measure such as "text" or "levenshtein".'
             )
-    is_ragged = ragged_are_sets and len(set(map(len, sets))) > 1
-    if not (is_ragged or any(map(_is_set, sets))):
+    lengths = set(map(len, sets))
+    are_no_rows = ragged_are_sets and (len(lengths) > 1 or 0 in lengths)
+    if not (are_no_rows or any(map(_is_set, sets))):
         return number_rows(x, y, allow_nan=allow_nan)
     return unstacked(memberships(sets), len(x))
 
@@ -173,7 +175,7 @@ def _dense_rows(rows: Any) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise InputError(
             f"This measure compares rows of numbers, all of one length: {error}. "
-            "recsim.similarity.measures() lists the measures for other objects."
+            'Use "gower" for mixed columns; recsim.similarity.measures() lists the others.'
         ) from None
     if table.ndim != 2 or not table.shape[1]:
         raise InputError(f"Expected rows of one number or more, not the shape {table.shape}.")

@@ -38,7 +38,7 @@ class Comparison:
     y: Any
     score: Callable[[Any, Any], np.ndarray]
     symmetric: bool = True
-    # False where `score` brings its own threads, or holds the GIL.
+    # False where `score` brings its own threads, holds the GIL, or is faster whole than in tiles.
     wants_threads: bool = True
     # A way to each row's best k in x that skips the pairs with nothing in common.
     search: Callable[[int, Workers], Graph] | None = None

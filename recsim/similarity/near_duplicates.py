@@ -25,6 +25,7 @@ _END_LETTERS = 5
 # "8 mm" and "10 mm", or a film and its sequel, are a letter apart and still two things.
 _OTHER_NUMBERS = 0.5
 _NOT_DIGITS = re.compile(r"\D+")
+_GRADES = re.compile("one|two|three|four|i{1,3}|iv|vi{0,3}|x{0,2}[sl]|m")
 
 
 def duplicates(
@@ -48,6 +49,8 @@ def duplicates(
         raise InputError(f"threshold={threshold!r} is out of range. Use more than 0, up to 1.")
     settings = ContentSettings(weights=weights or {}, kinds=kinds or {})
     catalogue = collect_items(items)
+    if catalogue.keys and not catalogue.columns:
+        raise InputError('These items have only ids. Add a "title" column, or attributes.')
     vocabulary, positions = Vocabulary.of(catalogue.keys, catalogue.kind)
     by_id = np.argsort(positions).tolist()
     cells = {name: [column[at] for at in by_id] for name, column in catalogue.columns.items()}
@@ -71,21 +74,22 @@ def duplicates(
 def _scored_pairs(
     cells: dict[str, list[Any]], size: int, settings: ContentSettings, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    columns = describing_columns(cells, settings)
+    # Not quantiles: among few items, two prices a cent apart are a whole rank apart.
+    columns = describing_columns(cells, settings, numbers_as="zscore")
     _, title_weight = columns.pop(TITLE, (None, 0))
     attributes = list(columns.values())
     if not title_weight:
         left, right = _candidate_pairs(attributes, workers)
-        return left, right, _attribute_scores(attributes, size, left, right)
+        return left, right, score_pairs(pack_records(attributes, size), left, right)
 
     titles = [words_of(text_of(cell)) for cell in cells[TITLE]]
     left, right = _candidate_pairs([(_title_features(titles), title_weight), *attributes], workers)
     scores = _title_scores(titles, left, right, workers)
     if attributes:
         share = 1 - title_weight / (title_weight + sum(weight for _, weight in attributes))
-        # A copy often lacks attributes, and its title then decides alone.
-        others = _attribute_scores(attributes, size, left, right)
-        scores += share * np.nan_to_num(others - scores)
+        # Attributes only tell items apart: many share all of theirs, and a copy often lacks them.
+        others = score_pairs(pack_records(attributes, size), left, right, lack="excused")
+        scores *= 1 - share * (1 - others)
     return left, right, scores
 
 
@@ -96,12 +100,6 @@ def _candidate_pairs(columns: Weighted, workers: Workers) -> tuple[np.ndarray, n
     indptr, others, _ = find_candidates(columns, _CANDIDATES, workers)
     rows, size = row_of_entries(indptr).astype(np.int64), len(indptr)
     return np.divmod(np.unique(np.minimum(rows, others) * size + np.maximum(rows, others)), size)
-
-
-def _attribute_scores(
-    attributes: Weighted, size: int, left: np.ndarray, right: np.ndarray
-) -> np.ndarray:
-    return score_pairs(pack_records(attributes, size), left, right, incomparable=np.nan)
 
 
 def _title_features(titles: list[list[str]]) -> Bag:
@@ -131,4 +129,7 @@ def _title_scores(
         )
         alike[numbers[left] != numbers[right]] *= _OTHER_NUMBERS
         np.maximum(scores, alike, out=scores, where=texts[left] != "")
-    return scores
+    # One more such word is no conflict: it also comes of writing "men's" or "18 V".
+    grades = np.array([set(filter(_GRADES.fullmatch, words)) for words in titles], object)
+    is_nested = (grades[left] <= grades[right]) | (grades[left] >= grades[right])
+    return np.where(is_nested, scores, scores * _OTHER_NUMBERS)

@@ -28,12 +28,12 @@ def scipy_scorer(metric: str, **options: Any) -> Callable[[np.ndarray, np.ndarra
     return score
 
 
-def _dense_points(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+def dense_points(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     left, right = number_rows(x, y)
     if not sparse.issparse(left):
         return left, right
     rows = stacked(left, right)
-    check_dense(*rows.shape, "These sparse rows", "Use euclidean, manhattan or cosine on them.")
+    check_dense(rows.shape, "These sparse rows", "Use euclidean, manhattan or cosine on them.")
     return unstacked(rows.toarray(), left.shape[0])
 
 
@@ -50,18 +50,18 @@ def _sparse_or_dense(metric: str, x: Any, y: Any) -> Comparison:
 
 
 def _dense_only(metric: str, x: Any, y: Any) -> Comparison:
-    return Comparison(*_dense_points(x, y), scipy_scorer(metric))
+    return Comparison(*dense_points(x, y), scipy_scorer(metric))
 
 
 def _minkowski(x: Any, y: Any, *, p: float = 2, weights: Any = None) -> Comparison:
     if not p >= 1:
         raise InputError(f"p={p} gives no distance. Use 1 or more.")
-    return Comparison(*_dense_points(x, y), scipy_scorer("minkowski", p=p, w=weights))
+    return Comparison(*dense_points(x, y), scipy_scorer("minkowski", p=p, w=weights))
 
 
 def _mahalanobis(x: Any, y: Any, *, covariance: Any = None) -> Comparison:
     """Euclidean distance after whitening, which costs d a pair where the formula costs d x d."""
-    left, right = _dense_points(x, y)
+    left, right = dense_points(x, y)
     rows, width = stacked(left, right), left.shape[1]
     if covariance is None:
         if len(rows) <= width:
@@ -109,7 +109,7 @@ def _hellinger(x: Any, y: Any) -> Comparison:
         gaps[gaps < 1e-14] = 0  # The root would magnify a rounding error.
         return np.sqrt(gaps, out=gaps)
 
-    left, right = on_both(_root_shares, *_dense_points(x, y))
+    left, right = on_both(_root_shares, *dense_points(x, y))
     return Comparison(left, right, score, wants_threads=False, points=lambda: left)
 
 
@@ -119,7 +119,7 @@ def _bhattacharyya(x: Any, y: Any) -> Comparison:
         with np.errstate(divide="ignore"):
             return np.abs(np.log(overlaps, out=overlaps), out=overlaps)
 
-    left, right = on_both(_root_shares, *_dense_points(x, y))
+    left, right = on_both(_root_shares, *dense_points(x, y))
     return Comparison(left, right, score, wants_threads=False, points=lambda: left)
 
 

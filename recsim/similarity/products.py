@@ -17,6 +17,7 @@ from recsim.similarity.measure import Comparison
 # From x.y, x.x and y.y to the measure.
 Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _CELLS_IN_CACHE = 50_000
+_WIDE = 128
 _CANCELLED = 1e-4  # Below this share, x.x + y.y - 2 x.y has lost too many digits to be used.
 
 
@@ -33,26 +34,29 @@ def by_products(left: Any, right: Any, formula: Formula) -> Comparison:
             scores[rows] = formula(products[rows], left_squares[rows], right_squares)
         return scores
 
-    return Comparison(left, right, score, wants_threads=sparse.issparse(left))
+    return Comparison(left, right, score, wants_threads=False)
 
 
 def by_cosine(left: Any, right: Any) -> Comparison:
     def score(left: Any, right: Any) -> np.ndarray:
         cosines = _products(left, right)
-        return cosines.clip(-1, 1, out=cosines)
+        if left is right:
+            np.fill_diagonal(cosines, cosines.diagonal().round())
+        for row in _maybe_parallel(left, right):
+            cosines[row].clip(-1, 1, out=cosines[row])
+        return cosines
 
     def search(k: int, workers: Workers) -> Graph:
         settings = NeighbourSettings(measure="cosine", k=k)
         return find_neighbours(left.astype(np.float32), settings, workers)
 
     left, right = on_both(_unit, left, right)
-    is_sparse = sparse.issparse(left)
     return Comparison(
         left,
         right,
         score,
-        wants_threads=is_sparse,
-        search=search if is_sparse else None,
+        wants_threads=False,
+        search=search if sparse.issparse(left) else None,
         points=lambda: left,
     )
 
@@ -106,17 +110,54 @@ def on_both(change: Callable[[Any], Any], left: Any, right: Any) -> tuple[Any, A
 def _unit(rows: Any) -> Any:
     if sparse.issparse(rows):
         return unit_rows(rows)
-    # By the largest value first, so that the squares neither overflow nor vanish.
-    peaks = np.abs(rows).max(axis=1, keepdims=True)
-    rows = rows / np.where(peaks, peaks, 1)
-    return rows / np.maximum(np.sqrt(_squares(rows)), 1)[:, None]
+    lengths = np.sqrt(_squares(rows))
+    # Squares can overflow or vanish, which the slower `hypot` avoids.
+    extreme = (lengths < 1e-15) | (lengths > 1e15)
+    lengths[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0)
+    return rows / np.where(lengths, lengths, 1)[:, None]
+
+
+def _maybe_parallel(left: Any, right: Any) -> np.ndarray:
+    """The rows of left whose cosine with another row may have been rounded past 1 or -1.
+
+    Two such rows cast equally long shadows on any axis. Clipping every cell instead would add
+    a third to the time.
+    """
+    axis = np.sin(np.arange(1, left.shape[1] + 1))
+    terms = int(np.diff(left.indptr).max()) if sparse.issparse(left) else len(axis)
+    slack = 2 * (terms + 2) * np.sqrt(max(np.finfo(rows.dtype).eps for rows in (left, right)))
+    own, others = np.abs(left @ axis), np.sort(np.abs(right @ axis))
+    alike = others.searchsorted(own + slack) - others.searchsorted(own - slack)
+    return np.flatnonzero(alike > (left is right))
 
 
 def _products(left: Any, right: Any) -> np.ndarray:
     if sparse.issparse(left):
-        return (left @ right.T).toarray()
-    # With a copy NumPy skips its routine for x @ x.T, whose mirroring costs more than it saves.
-    return left @ right.T.copy()
+        products = np.zeros(
+            (left.shape[0], right.shape[0]), np.result_type(left.dtype, right.dtype)
+        )
+        _add_products(_arrays(left), _arrays(right.T.tocsr()), products)
+        return products
+    # NumPy halves the work of x @ x.T and mirrors it, which pays only for wide rows.
+    return left @ (right.T if left.shape[1] >= _WIDE else right.T.copy())
+
+
+def _arrays(rows: sparse.csr_array) -> tuple[np.ndarray, ...]:
+    return rows.indptr.astype(np.uint64), rows.indices.astype(np.uint64), rows.data.astype(float)
+
+
+@kernel
+def _add_products(
+    rows: tuple[np.ndarray, ...], columns: tuple[np.ndarray, ...], products: np.ndarray
+) -> None:
+    """SciPy would first build the product as a sparse matrix, at several times the cost."""
+    row_starts, own_columns, values = rows
+    column_starts, others, other_values = columns
+    for row in range(len(products)):
+        for entry in range(row_starts[row], row_starts[row + 1]):
+            column = np.int64(own_columns[entry])
+            for at in range(column_starts[column], column_starts[column + 1]):
+                products[row, others[at]] += values[entry] * other_values[at]
 
 
 def _squares(rows: Any) -> np.ndarray:

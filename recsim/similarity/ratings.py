@@ -1,8 +1,8 @@
-"""The rating measures on any rows: by matrix products where they allow, else by the engine's kernel."""
+"""The rating measures on any rows: by matrix products, or else by the engine's kernel."""
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -28,7 +28,7 @@ _OBJECTS: dict[str, Objects] = {
 
 
 def _prepare(name: str, x: Any, y: Any, *, shrinkage: float = 0) -> Comparison:
-    settings = NeighbourSettings(measure=name, shrinkage=shrinkage)
+    settings = NeighbourSettings(measure=cast(Any, name), shrinkage=shrinkage)
     measure = declared.MEASURES[name]
     left, right = member_rows(x, y, ragged_are_sets=_OBJECTS.get(name) == "sets")
 
@@ -65,7 +65,7 @@ def _by_formula(name: str, left: Any, right: Any) -> Comparison | None:
 
 
 def _without_gaps(rows: Any) -> Any:
-    return rows if issparse(rows) else np.nan_to_num(rows)
+    return np.nan_to_num(rows) if not issparse(rows) and np.isnan(rows).any() else rows
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Record similarity: the weighted mean of the columns' similarities, in one kernel."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -56,18 +56,18 @@ def score_pairs(
     right: np.ndarray,
     *,
     rms: bool = False,
-    lack_counts: bool = False,
-    incomparable: float = 0.0,
+    lack: Literal["dropped", "counted", "excused"] = "dropped",
 ) -> np.ndarray:
-    """The similarity of each pair of positions; `incomparable` where they share no column.
+    """The similarity of each pair of positions. Equal `left` positions should be adjacent.
 
-    Equal `left` positions should be adjacent. With `lack_counts`, a column that the left record
-    has and the right one lacks scores 0 instead of being dropped.
+    A column that one record lacks is "dropped", and with none left the score is 0. If "counted",
+    one that only the right record lacks scores 0. If "excused", only conflicts lower the score
+    from 1, and a set agrees with any that holds it.
     """
     scores = np.empty(len(left))
     left, right = (np.array(side, np.int32) for side in (left, right))
     spread = np.zeros(records.member_count, np.float32)
-    _score_pairs(*records, left, right, rms, lack_counts, incomparable, spread, scores)
+    _score_pairs(*records, left, right, rms, lack == "counted", lack == "excused", spread, scores)
     return scores
 
 
@@ -109,7 +109,7 @@ def _score_pairs(
     right: np.ndarray,
     rms: bool,
     lack_counts: bool,
-    incomparable: float,
+    lack_excused: bool,
     spread: np.ndarray,
     scores: np.ndarray,
 ) -> None:
@@ -142,9 +142,10 @@ def _score_pairs(
                 shared += spread[members[entry]] * member_values[entry]
             if bag_is_set[bag]:
                 own = bag_starts[a * bags + bag + 1] - bag_starts[a * bags + bag]
-                if own + end == start:
+                whole = min(own, end - start) if lack_excused else own + end - start - shared
+                if not whole:
                     continue  # Two absences don't count.
-                shared /= own + end - start - shared
+                shared /= whole
             gap = 1 - shared if shared < _SAME_TEXT else 0.0
             apart += bag_weights[bag] * (gap * gap if rms else gap)
             counted += bag_weights[bag]
@@ -159,5 +160,5 @@ def _score_pairs(
                 apart += place_weight * (gap * gap if rms else gap)
                 counted += place_weight
 
-        mean = apart / counted
-        scores[pair] = 1 - (np.sqrt(mean) if rms else mean) if counted else incomparable
+        mean = apart / counted if counted else 0.0 if lack_excused else 1.0
+        scores[pair] = 1 - (np.sqrt(mean) if rms else mean)

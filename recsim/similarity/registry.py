@@ -78,6 +78,6 @@ def register(
 
 def _objects(given: Any) -> np.ndarray:
     if issparse(given):
-        check_dense(*given.shape, "These sparse rows", "A registered measure reads dense ones.")
+        check_dense(given.shape, "These sparse rows", "A registered measure reads dense ones.")
         given = given.toarray()
     return object_array(given)

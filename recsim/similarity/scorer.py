@@ -111,14 +111,15 @@ class Scorer:
         if self.is_within and self.comparison.search:
             graph = self.comparison.search(k, Workers(self.threads))
             return Nearest(row_of_entries(graph.indptr), graph.indices, graph.scores)
-        check_dense(height, k, "The neighbours", "Use a smaller k.")
+        check_dense((height, k), "The neighbours", "Use a smaller k.")
         strips = self._map(lambda rows: self._best_of(rows, k), _spans(height, _SEARCH_ROWS))
         return Nearest(*map(np.concatenate, zip(*strips, strict=True)))
 
     def _best_of(self, rows: slice, k: int) -> Nearest:
         sign = -1.0 if self.measure.is_distance else 1.0
         positions = np.arange(rows.start, rows.stop)[:, None]
-        merits, columns = np.empty((len(positions), 0)), np.empty((len(positions), 0), np.int32)
+        merits: np.ndarray = np.empty((len(positions), 0))
+        columns: np.ndarray = merits.astype(np.int32)
         for span in _spans(self.comparison.shape[1], max(_SEARCH_COLUMNS, k)):
             others = np.arange(span.start, span.stop, dtype=np.int32)
             tile = sign * self._tile(rows, span)

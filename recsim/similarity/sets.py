@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from recsim.similarity.inputs import member_rows
 from recsim.similarity.measure import Comparison, Measure
-from recsim.similarity.points import scipy_scorer
+from recsim.similarity.points import dense_points, scipy_scorer
 from recsim.similarity.products import by_products, indicators
 from recsim.similarity.strings import spelling
 
@@ -30,10 +30,15 @@ def _hamming(x: Any, y: Any) -> Comparison:
 
 
 def _unequal_places(left: Any, right: Any) -> Comparison:
-    if issparse(left) or all(((rows == 0) | (rows == 1)).all() for rows in (left, right)):
+    if _is_binary(left) and _is_binary(right):
         return by_products(*indicators(left, right), _members_apart)
+    left, right = dense_points(left, None if left is right else right)
     share, width = scipy_scorer("hamming"), left.shape[1]
     return Comparison(left, right, lambda a, b: np.rint(share(a, b) * width).astype(np.int32))
+
+
+def _is_binary(rows: Any) -> bool:
+    return bool((rows.data == 1 if issparse(rows) else (rows == 0) | (rows == 1)).all())
 
 
 def _matching(x: Any, y: Any) -> Comparison:

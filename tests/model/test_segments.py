@@ -34,6 +34,11 @@ def test_every_method_finds_them(model, method):
     assert sorted(taste_of(each.typical[0]) for each in found.clusters) == sorted(TASTES)
 
 
+def test_a_sample_chooses_k_for_everyone(model, monkeypatch):
+    monkeypatch.setattr("recsim.model.segments._ROWS_TO_CHOOSE_K", 45)
+    assert [each.size for each in segments(model, "users").clusters] == [30, 30, 30]
+
+
 def test_an_unrated_item_is_placed_by_content_or_not_at_all(model):
     found = segments(model, "items", 3)
     labels = found.assignment.set_index("item")["cluster"]

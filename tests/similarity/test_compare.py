@@ -39,6 +39,13 @@ def test_cosine_ignores_scale(scale):
     assert pairwise(np.array([[3, 4], [4, 3]]) * scale)[0, 1] == pytest.approx(0.96)
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.float32, csr_array])
+def test_rounding_takes_no_cosine_past_its_range(form):
+    rows = np.random.default_rng(0).normal(size=(200, 30))
+    x = form(np.vstack([rows, 3 * rows[:100], -7 * rows[100:]]))
+    assert np.abs(pairwise(x)).max() == np.abs(pairwise(x[:200], x[200:])).max() == 1
+
+
 def test_top_k_across_blocks_breaks_ties_by_position():
     points = np.random.default_rng(0).integers(0, 30, (9_000, 2))
     found = top_k(points[:200], points, "manhattan", k=15)

@@ -31,6 +31,9 @@ def test_respellings_are_duplicates(titles):
     [
         ("Zinc plated hex bolt 8 mm", "Zinc plated hex bolt 10 mm"),
         ("Back to the Future (1985)", "Back to the Future 2 (1985)"),
+        ("The Godfather Part II", "The Godfather Part III"),
+        ("Men's merino jumper, M", "Men's merino jumper, L"),
+        ("Che: Part One (2008)", "Che: Part Two (2008)"),
         ("Red tent", "Blue tent"),
         (None, None),
         ("?", "!"),
@@ -46,6 +49,15 @@ def test_attributes_tell_namesakes_apart_unless_they_are_missing():
     titles, brands = ["Tent"] * 3 + ["Peg"] * 2, ["a", "a", "b", "a", None]
     assert pairs_among(titles, brand=brands) == [(0, 1), (3, 4)]
     assert len(pairs_among(titles, brand=brands, weights={"brand": 0})) == 4
+
+
+def test_equal_attributes_make_no_duplicates_and_close_prices_break_none():
+    assert pairs_among(["Red tent", "Red tarp", "Peg"], brand=["a", "a", "b"]) == []
+    assert pairs_among(["Tent", "tent", "Peg"], price=[19.99, 19.95, 2]) == [(0, 1)]
+
+
+def test_fewer_tags_are_no_conflict_but_other_tags_are():
+    assert pairs_among(["Emma"] * 3, tags=[["drama", "romance"], ["romance"], ["war"]]) == [(0, 1)]
 
 
 def test_closest_first_with_the_caller_s_ids_in_any_order():
@@ -67,9 +79,19 @@ def test_many_copies_give_a_linear_count_of_pairs():
     assert len(np.unique(found)) == 3_000
 
 
+def test_ids_alone_are_not_taken_for_distinct_items():
+    with pytest.raises(recsim.InputError, match="only ids"):
+        duplicates(pd.DataFrame({"item": ["Tent", "tent"]}))
+
+
 def test_a_threshold_is_a_similarity():
     with pytest.raises(recsim.InputError, match="up to 1"):
         pairs_among(["Tent"], 90)
+
+
+def test_the_films_that_are_listed_twice_are_found(real_data):
+    films = pd.read_csv(real_data / "ml-latest-small" / "movies.csv")
+    assert set(duplicates(films)["title"]) == set(films["title"][films["title"].duplicated()])
 
 
 def test_typos_planted_among_real_titles_are_found(real_data):

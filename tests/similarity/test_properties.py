@@ -84,6 +84,7 @@ def test_no_objects_give_an_empty_result(name):
     [
         *[(name, (0, 0), (1, 2), 0) for name in ("cosine", "tanimoto", "pearson", "bm25", "llr")],
         ("jaccard", set(), set(), 0),
+        ("jaccard", [], [], 0),
         ("dice", set(), {1}, 0),
         ("matching", set(), {1}, 0),
         ("set_difference", set(), {1, 2}, 2),

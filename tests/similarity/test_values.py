@@ -127,6 +127,10 @@ def test_many_tiles_equal_scipy(measure, form):
     np.testing.assert_allclose(distances(form(x[:600]), x, measure), expected[:600], atol=1e-6)
 
 
+def test_hamming_reads_a_sparse_row_s_values():
+    assert distances(csr_array([[1, 2, 0], [1, 3, 4]]), measure="hamming")[0, 1] == 2
+
+
 def test_wide_points_far_from_the_origin_keep_their_digits():
     x = np.random.default_rng(0).random((1_000, 40))
     x[::2] += 1e8
