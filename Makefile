@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench clean
 
 demo: $(VENV)/.has-report
 	$(BIN)/recsim demo --db demo.db
@@ -17,6 +17,9 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 
 bench: $(VENV)/.has-test $(VENV)/.has-peers
 	$(BIN)/python -m benchmarks $(ONLY)
+
+clean:
+	find recsim -name '*.nb[ic]' -delete
 
 # One stamp an extra, so that a target installs only what it needs, and only once.
 $(VENV)/.has-%: pyproject.toml | $(BIN)/pip

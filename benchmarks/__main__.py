@@ -1,4 +1,4 @@
-"""`python -m benchmarks [name ...]` runs every benchmark, or those named, each in its own process."""
+"""`python -m benchmarks [name ...]` runs every benchmark, or those that are named."""
 
 import subprocess
 import sys
@@ -8,6 +8,7 @@ NAMES = [
     "nightly",
     "serving",
     "importing",
+    "reading",
     "searches",
     "accuracy",
     "evaluating",

@@ -1,11 +1,13 @@
 """The nightly rebuild: read, build, check, publish."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from recsim.config import Config, ConfigSource, load_config
+from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import BuildRefusedError
 from recsim.model import archive
 from recsim.model.fitting import build_model
@@ -82,7 +84,14 @@ def _build(store: Store, config: Config, workers: Workers) -> tuple[Parts, int]:
     with stage("reading"):
         read = snapshot_for(store, config)
     model = build_model(read.ratings, config, read.catalogue, read.searches, read.blocked, workers)
-    return model.parts, read.revision
+    return replace(model.parts, items_by_number=_by_number(store, model.parts.items)), read.revision
+
+
+def _by_number(store: Store, items: Vocabulary) -> np.ndarray:
+    keys, numbers = store.item_numbers()
+    positions = np.full(numbers.max(initial=0) + 2, UNKNOWN, np.int32)
+    positions[numbers] = items.positions(keys)
+    return positions
 
 
 def _describe(parts: Parts) -> dict[str, Any]:

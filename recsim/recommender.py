@@ -1,7 +1,6 @@
 """A model kept fresh from a store."""
 
 import weakref
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
@@ -69,13 +68,21 @@ class Recommender(Questions):
     def _edition(self) -> Edition:
         return self._follower.current().edition
 
-    def _history(self, edition: Edition, user_key: str) -> History:
+    def _history(self, edition: Edition, user_key: str, name_unknown: bool = False) -> History:
         follower = self._follower
-        if follower.outage is None and follower.served:
-            with suppress(DatabaseError):
-                rows = follower.ask(follower.timeout, follower.served.ratings.history, user_key)
-                return edition.history_of(rows, edition.user_position(user_key))
-        return edition.stored_history(user_key)
+        if follower.outage is not None or follower.served is None:
+            return edition.stored_history(user_key)
+        store, user = follower.served.ratings, edition.user_position(user_key)
+        by_number = edition.parts.items_by_number
+        try:
+            if name_unknown or by_number is None or not store.has_own_ratings:
+                rows = follower.ask(follower.timeout, store.history, user_key)
+                return edition.history_of(rows, user)
+            records = follower.ask(follower.timeout, store.packed_history, user_key)
+        except DatabaseError:
+            return edition.stored_history(user_key)
+        items = by_number.take(records["item_id"], mode="clip")
+        return edition.history_from(items, records["rating"], records["time"], user)
 
     def _audience(self, edition: Edition, workers: Workers) -> tuple[Audience, np.ndarray]:
         store = self._follower.current().ratings

@@ -20,14 +20,6 @@ def rec(store):
         yield recommender
 
 
-@pytest.fixture
-def sqlite_store(tmp_path):
-    store = recsim.Store(f"sqlite:///{tmp_path}/shop.db")
-    store.migrate()
-    store.add_ratings(F)
-    return store
-
-
 def in_another_process(database_url, code):
     script = f"import recsim, sys; store = recsim.Store(sys.argv[1]); {code}"
     subprocess.run([sys.executable, "-c", script, str(database_url)], check=True)
@@ -216,6 +208,7 @@ assert compiled() == at_start, compiled() - at_start
 
 
 def test_the_cache_holds_one_private_copy_and_heals_itself(sqlite_store, build_cache):
+    sqlite_store.add_ratings(F)
     for _ in range(2):
         recsim.rebuild(sqlite_store, COSINE)
         recsim.Recommender(sqlite_store).close()
@@ -230,6 +223,7 @@ def test_the_cache_holds_one_private_copy_and_heals_itself(sqlite_store, build_c
 def test_serving_needs_no_writable_cache(sqlite_store, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("RECSIM_CACHE", str(tmp_path / "file" / "cache"))
+    sqlite_store.add_ratings(F)
     recsim.rebuild(sqlite_store, COSINE)
     with recsim.Recommender(sqlite_store) as rec:
         assert pairs(rec.recommend("u1", 1)) == [("C", 0.9107)]

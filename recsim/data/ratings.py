@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsim.data.times import NO_TIME as NO_TIME
 from recsim.data.vocabulary import Vocabulary
-
-# Times are microseconds since 1970, UTC. This one is NaT, and loses to every real time.
-NO_TIME = int(np.iinfo(np.int64).min)
 
 
 @dataclass(frozen=True, eq=False)

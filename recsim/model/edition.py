@@ -79,22 +79,32 @@ class Edition:
         if not rows:
             return NO_HISTORY
         keys, ratings, times = zip(*rows, strict=True)
-        positions = list(map(self.item_position, keys))
-        unknown = positions.count(UNKNOWN)
-        items = np.array(positions, np.int32)
+        items = np.fromiter(map(self.item_position, keys), np.int32, len(keys))
+        columns = np.array(ratings, np.float32), np.array(times, np.int64)
+        return self.history_from(items, *columns, user, keys)
+
+    def history_from(
+        self,
+        items: np.ndarray,
+        ratings: np.ndarray,
+        times: np.ndarray,
+        user: int,
+        keys: Sequence[str] = (),
+    ) -> History:
+        """The same from columns. With their `keys`, it names the items that are UNKNOWN."""
         order = items.argsort()  # Unknown items come first.
+        items = items.take(order)
         feedback = self.parts.feedback
-        values = feedback.clean(np.array(ratings, np.float32)[order])
+        values = feedback.clean(ratings.astype(np.float32).take(order))
         liked = feedback.liked(values)
-        unknown_items = [(keys[order[at]], liked.item(at)) for at in range(unknown)]
-        if unknown:
-            order, values, liked = order[unknown:], values[unknown:], liked[unknown:]
-        levels = self.parts.item_graphs.recency.levels(
-            np.array([0, len(order)], np.int64), np.array(times, np.int64)[order], liked
-        )
-        return History(
-            user, read_only(items[order]), read_only(levels), read_only(values), unknown_items
-        )
+        named = []
+        if len(items) and items.item(0) == UNKNOWN:
+            known = int(items.searchsorted(0))
+            named = [(keys[order[at]], liked.item(at)) for at in range(known if keys else 0)]
+            order, items, values, liked = (part[known:] for part in (order, items, values, liked))
+        indptr = np.array([0, len(order)], np.int64)
+        levels = self.parts.item_graphs.recency.levels(indptr, times.take(order), liked)
+        return History(user, read_only(items), read_only(levels), read_only(values), named)
 
     def scored_items(self, ranked: Ranked, source: str) -> Iterable[Scored]:
         return scored(map(self.item_id, ranked[0].tolist()), ranked[1], source)

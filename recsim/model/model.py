@@ -57,7 +57,7 @@ class Model(Questions):
     def _edition(self) -> Edition:
         return self._only_edition
 
-    def _history(self, edition: Edition, user_key: str) -> History:
+    def _history(self, edition: Edition, user_key: str, name_unknown: bool = False) -> History:
         return edition.stored_history(user_key)
 
     def _audience(self, edition: Edition, workers: Workers) -> tuple[Audience, np.ndarray]:

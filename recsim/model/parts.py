@@ -55,6 +55,9 @@ class Parts:
     related: RelatedSearches | None
     settings: dict[str, Any]  # The config as it was given.
     notes: list[str]  # What the rebuild has to say.
+    # int32: the position of each item number of the store, so a request looks up no keys.
+    # Its last entry is UNKNOWN, and stands for all later numbers.
+    items_by_number: np.ndarray | None = None
 
     def built(self) -> list[str]:
         """The names of the optional parts that are there."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from recsim.data.cells import checked_rating
 from recsim.data.ids import Id, key_of, keys_of
-from recsim.data.ratings import NO_TIME
 from recsim.data.scored import Scored
+from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import UNKNOWN
 from recsim.errors import InputError
 from recsim.limits import MAX_N, check_count
@@ -44,7 +44,8 @@ class Questions(ABC):
     def _edition(self) -> Edition: ...
 
     @abstractmethod
-    def _history(self, edition: Edition, user_key: str) -> History: ...
+    def _history(self, edition: Edition, user_key: str, name_unknown: bool = False) -> History:
+        """Items that the build lacks need be named in it only with `name_unknown`."""
 
     @abstractmethod
     def _audience(self, edition: Edition, workers: Workers) -> tuple[Audience, np.ndarray]:
@@ -82,7 +83,7 @@ class Questions(ABC):
         edition = self._edition()
         rules = Rules(edition, n, allow, deny, where, fallback, max_per, offset)
         scorer = scorers.scorer_for(method)
-        past = self._asker(edition, user, history)
+        past = self._asker(edition, user, history, bool(rules.unknown_allowed))
         tiers = [(scorer.rank(edition, past), method)]
         skip = past.disliked_items() if include_seen else past.items
         unknown = [key for key, liked in past.unknown_items if not (liked and include_seen)]
@@ -211,9 +212,13 @@ class Questions(ABC):
 
         return batches.neighbour_frames("user", users.ids(rows.tolist()), neighbours)
 
-    def _asker(self, edition: Edition, user: Id | None, history: Visit) -> History:
+    def _asker(
+        self, edition: Edition, user: Id | None, history: Visit, name_unknown: bool = False
+    ) -> History:
         if history is None:
-            return NO_HISTORY if user is None else self._history(edition, key_of(user))
+            return (
+                NO_HISTORY if user is None else self._history(edition, key_of(user), name_unknown)
+            )
         if user is not None:
             raise InputError("Give a user or a history, not both.")
         ratings: dict[str, float | None]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsim.data.ratings import NO_TIME
+from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import UNKNOWN
 from recsim.model import scorers
 from recsim.model.attributes import Condition

@@ -30,14 +30,6 @@ def peak_bytes(function):
         tracemalloc.stop()
 
 
-@pytest.fixture
-def sqlite_store(tmp_path):
-    store = recsim.Store(f"sqlite:///{tmp_path}/shop.db")
-    store.migrate()
-    yield store
-    store.close()
-
-
 @pytest.mark.parametrize("method", ["items", "users"])
 def test_unrelated_users_and_items_change_neither_an_answer_nor_its_cost(sqlite_store, method):
     sqlite_store.add_ratings(F)
