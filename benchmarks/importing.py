@@ -6,9 +6,11 @@ Name databases to run only those: python -m benchmarks.importing sqlite postgres
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
@@ -49,34 +51,44 @@ def against_to_sql(name: str, new_database: NewDatabase, ratings: pd.DataFrame) 
     long_ids = first.assign(
         user=first.user.map("customer-{:032x}".format), item=first.item.map("sku-{:032x}".format)
     )
-    for ids, parts in {"integer": [first, second], "long text": [long_ids]}.items():
+    # The imports in a row go into one store.
+    for imports in (
+        {"shuffled": first, "into a non-empty store": second},
+        {"sorted": first.sort_values(["user", "item"])},
+        {"long ids": long_ids},
+    ):
         url = new_database()
-        engine = plain_table(url, sa.Integer if ids == "integer" else sa.String(64))
+        engine = plain_tables(url, sa.String(64) if "long ids" in imports else sa.Integer)
         with recsim.Store(url) as store:
             store.migrate()
-            for state, part in zip(["empty", "non-empty"], parts, strict=False):
-                _, theirs = best_of(lambda p=part, e=engine: to_sql(p, e), runs=1)
-                report, ours = best_of(lambda p=part, s=store: s.add_ratings(p), runs=1)
+            for case, part in imports.items():
+                report, ours = best_of(partial(store.add_ratings, part), runs=1)
                 assert report.added == len(part)
-                work = f"{name}: import, {ids} ids, {state}, x to_sql"
-                show(work, theirs / ours, f"{ours:.2f} s, {theirs:.2f} s", at_least=TARGETS[name])
+                for route, theirs in to_sql_seconds(part, engine).items():
+                    work, detail = f"{name}, {case}, x {route}", f"{ours:.2f} s, {theirs:.2f} s"
+                    show(work, theirs / ours, detail, at_least=TARGETS[name])
         engine.dispose()
 
 
-def plain_table(url: str, id_type: object) -> sa.Engine:
+def plain_tables(url: str, id_type: Any) -> sa.Engine:
     engine = sa.create_engine(url)
-    key = [sa.Column(name, id_type, primary_key=True) for name in ("user", "item")]
-    values = sa.Column("rating", sa.Double), sa.Column("time", sa.BigInteger)
-    sa.Table("plain", sa.MetaData(), *key, *values).create(engine)
+    for table in "by_engine", "by_driver":
+        key = [sa.Column(name, id_type, primary_key=True) for name in ("user", "item")]
+        values = sa.Column("rating", sa.Double), sa.Column("time", sa.BigInteger)
+        sa.Table(table, sa.MetaData(), *key, *values).create(engine)
     return engine
 
 
-def to_sql(ratings: pd.DataFrame, engine: sa.Engine) -> None:
-    # On SQLite, pandas is much faster through the bare driver.
-    with engine.begin() as connection:
-        is_sqlite = engine.dialect.name == "sqlite"
-        target = connection.connection.driver_connection if is_sqlite else connection
-        ratings.to_sql("plain", target, if_exists="append", index=False, chunksize=100_000)
+def to_sql_seconds(ratings: pd.DataFrame, engine: sa.Engine) -> dict[str, float]:
+    def seconds(table: str, target: Any) -> float:
+        options = {"if_exists": "append", "index": False, "chunksize": 100_000}
+        return best_of(lambda: ratings.to_sql(table, target, **options), runs=1)[1]
+
+    times = {"to_sql": seconds("by_engine", engine)}
+    if engine.name == "sqlite":  # There pandas also takes the bare driver, which is much faster.
+        with closing(engine.raw_connection()) as connection:
+            times["to_sql on sqlite3"] = seconds("by_driver", connection.driver_connection)
+    return times
 
 
 def growth(name: str, new_database: NewDatabase, ratings: pd.DataFrame) -> None:

@@ -26,8 +26,7 @@ class Database:
     """Runs work in transactions of its own. Work may be run again, so it must start afresh."""
 
     def __init__(self, engine: sa.Engine, *, is_own: bool = False) -> None:
-        if engine.dialect.is_async:
-            raise InputError("recsim can't use an asyncio driver. Give it a URL without one.")
+        refuse_async(engine.dialect)
         self.engine = engine
         self.dialect = dialects.of(engine)
         self.name = urls.describe(engine.url)
@@ -199,6 +198,14 @@ class Database:
         self._checked = False  # The tables may have changed under us.
         reason = " ".join(str(_cause(error)).split())
         raise DatabaseError(f"The database {self.name} failed: {reason}") from _cause(error)
+
+
+def refuse_async(dialect: sa.Dialect) -> None:
+    if dialect.is_async:
+        raise InputError(
+            "recsim can't use an asyncio driver. Give the store a URL without one, and call it "
+            "from a thread."
+        )
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -67,6 +67,7 @@ def since(connection: sa.Connection, subject: str, revision: int = 0) -> dict[st
 
 def covers(connection: sa.Connection, subject: str, key: str, time: int) -> bool:
     """Whether a row of this id and time must stay out."""
+    keys.find(connection, schema.KEYS_OF[subject], [key], hold=True)  # Waits for one under way.
     found = _times(subject).where(erasures.c.fingerprint == fingerprint(key))
     erasure = connection.execute(found).first()
     return erasure is not None and time <= erasure.time

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import LONGTEXT
 
 from recsim.errors import InputError
+from recsim.limits import MAX_ID_BYTES
 from recsim.store import schema
 from recsim.store.database import Database
 from recsim.store.spool import Spool
@@ -34,7 +36,7 @@ def write_table(database: Database, name: str, frames: Iterable["pd.DataFrame"])
             if not rows:
                 types = {column: _type_of(cells) for column, cells in frame.items()}
             for column in types:
-                if _is_number(types[column]) and len(frame) and frame[column].dtype.kind == "O":
+                if _is_number(types[column]) and len(frame) and _type_of(frame[column]) is sa.Text:
                     types[column] = sa.Text  # Integer ids past 64 bits.
             for start in range(0, len(frame), _ROWS_AT_ONCE):
                 places.append(spool.put(frame.iloc[start : start + _ROWS_AT_ONCE][list(types)]))
@@ -91,6 +93,8 @@ def _is_there(connection: sa.Connection, name: str) -> bool:
 def _type_of(cells: "pd.Series") -> Any:
     if len(cells) and isinstance(cells.iloc[0], UUID):
         return sa.Uuid
+    if cells.dtype.kind == "u" and cells.max() >= 2**63:
+        return sa.Text
     return _NUMBERS.get(cells.dtype.kind, sa.Text)
 
 
@@ -104,9 +108,17 @@ def _staging_table(connection: sa.Connection, types: dict[str, Any]) -> sa.Table
         if type_ is sa.Uuid and connection.dialect.name == "postgresql":
             type_ = sa.Uuid(as_uuid=False)
         elif not _is_number(type_):
-            type_ = schema.exact_text(connection.dialect, indexed=at == 0)
+            type_ = _exact_text(connection.dialect, indexed=at == 0)
         columns.append(sa.Column(name, type_))
     return sa.Table(_STAGING, sa.MetaData(), *columns)
+
+
+def _exact_text(dialect: sa.Dialect, *, indexed: bool) -> Any:
+    """Text in which ids that differ stay apart."""
+    if dialect.name not in schema.MYSQL:
+        return sa.Text()
+    collation = "utf8mb4_nopad_bin" if getattr(dialect, "is_mariadb", False) else "utf8mb4_0900_bin"
+    return sa.String(MAX_ID_BYTES, collation) if indexed else LONGTEXT(collation=collation)
 
 
 def _rows_of(frame: "pd.DataFrame", types: dict[str, Any]) -> list[tuple[Any, ...]]:

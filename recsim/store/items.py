@@ -46,10 +46,11 @@ def read(connection: sa.Connection) -> Catalogue | None:
     rows = connection.execute(_CELLS_BY_KEY.order_by(catalogue.c.item_id)).all()
     if not rows:
         return None
-    cells = json.loads(f"[{','.join(row.cells for row in rows)}]")
+    own_keys, texts = zip(*rows, strict=True)
+    cells = json.loads(f"[{','.join(texts)}]")
     names = dict.fromkeys(name for own in cells for name in own)
     columns = {name: [own.get(name) for own in cells] for name in names}
-    return Catalogue([row.key for row in rows], state.kind(connection, "item") or "text", columns)
+    return Catalogue(list(own_keys), state.kind(connection, "item") or "text", columns)
 
 
 def frame(stored: Catalogue | None) -> "pd.DataFrame":

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from recsim.errors import InputError
 from recsim.store import changes
-from recsim.store.database import Database, Result, Work
+from recsim.store.database import Database, Result, Work, refuse_async
 
 
 class JoinedDatabase(Database):
@@ -37,6 +37,7 @@ class JoinedDatabase(Database):
     def run(self, work: Work[Result], *, write: bool) -> Result:
         try:
             connection = self._connection()
+            refuse_async(connection.dialect)
             if not connection.in_transaction():
                 connection.begin()
             if not self._patiently(lambda: self.dialect.is_in_transaction(connection, write=write)):

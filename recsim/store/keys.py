@@ -1,6 +1,7 @@
 """Between the caller's keys and the numbers that stand for them in the large tables."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.ids import IdKind, fingerprint
+from recsim.limits import MAX_ID_BYTES
 from recsim.store import dialects, schema, state
 
 _AT_ONCE = 10_000
@@ -20,7 +22,9 @@ def in_parts(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
 
 def can_be_stored(key: str) -> bool:
     """If not, a look-up finds nothing, and the driver would raise on being asked."""
-    return "\0" not in key and (key.isascii() or key.encode(errors="ignore").decode() == key)
+    if len(key) > MAX_ID_BYTES or "\0" in key:
+        return False
+    return key.isascii() or key.encode(errors="ignore").decode() == key
 
 
 def numbers_of(
@@ -81,6 +85,21 @@ class Texts:
 
     def of(self, numbers: np.ndarray) -> list[str]:
         return self._texts[numbers].tolist()
+
+
+class AllKeys:
+    """Read once for a snapshot, if at all."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    @cached_property
+    def users(self) -> Texts:
+        return Texts(self._connection, schema.users.c.key)
+
+    @cached_property
+    def items(self) -> Texts:
+        return Texts(self._connection, schema.items.c.key)
 
 
 def delete_among(

@@ -14,7 +14,7 @@ from recsim.data.vocabulary import Vocabulary
 from recsim.runtime.workers import Workers
 from recsim.store import schema, state
 from recsim.store.growing import Columns
-from recsim.store.keys import Texts
+from recsim.store.keys import AllKeys, Texts
 from recsim.store.scanning import scan
 
 _ENTRIES_A_BLOCK = 1 << 16  # Its arrays stay in the processor's cache.
@@ -31,9 +31,9 @@ class Unsorted(NamedTuple):
     columns: dict[str, np.ndarray]
 
 
-def read(connections: list[sa.Connection], precision: type = np.float32) -> Unsorted:
+def read(connections: list[sa.Connection], ids: AllKeys, precision: type = np.float32) -> Unsorted:
     connection = connections[0]
-    users, items = (Texts(connection, table.c.key) for table in (schema.users, schema.items))
+    users, items = ids.users, ids.items
     used_users, used_items = np.zeros(users.last + 1, bool), np.zeros(items.last + 1, bool)
 
     def split(records: np.ndarray) -> dict[str, np.ndarray]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
-from sqlalchemy.dialects.mysql import LONGBLOB, LONGTEXT, VARBINARY
+from sqlalchemy.dialects.mysql import LONGBLOB, VARBINARY
 
 from recsim.data.ids import encode
 from recsim.limits import MAX_ID_BYTES
@@ -169,11 +169,3 @@ chunks = _table(
 )
 
 KEYS_OF = {"user": users, "item": items}
-
-
-def exact_text(dialect: sa.Dialect, *, indexed: bool) -> Any:
-    """Text for others to read, in which ids that differ stay apart."""
-    if dialect.name not in MYSQL:
-        return sa.Text()
-    collation = "utf8mb4_nopad_bin" if getattr(dialect, "is_mariadb", False) else "utf8mb4_0900_bin"
-    return sa.String(MAX_ID_BYTES, collation) if indexed else LONGTEXT(collation=collation)

@@ -67,13 +67,15 @@ def prune(connection: sa.Connection, before: int) -> int:
     return erasures.delete_searches(connection, *old)
 
 
-def read(connections: list[sa.Connection], since: int | None) -> SearchLog | None:
+def read(
+    connections: list[sa.Connection], ids: keys.AllKeys, since: int | None
+) -> SearchLog | None:
     """Rows without a time are in every window."""
     connection = connections[0]
     texts = keys.Texts(connection, queries.c.text)
     if not texts.last:
         return None
-    users, items = (keys.Texts(connection, table.c.key) for table in (schema.users, schema.items))
+    users, items = ids.users, ids.items
 
     def split(records: np.ndarray) -> dict[str, np.ndarray]:
         user, item = records["user_id"], records["item_id"]

@@ -51,7 +51,7 @@ def selects_for(connection: sa.Connection, source: RatingsSource) -> Selects | N
     sample = connection.execute(sa.select(rows).limit(SAMPLE_ROWS)).all()
     roles = _roles([column.name for column in columns], sample, is_table)
     user, item = columns[roles["user"]], columns[roles["item"]]
-    named = {role: columns[at] for role, at in roles.items()}
+    named: dict[str, Any] = {role: columns[at] for role, at in roles.items()}
     everything = sa.select(
         *(named.get(role, sa.null()).label(f"the_{role}") for role in RATINGS.roles)
     ).where(user.is_not(None), item.is_not(None))  # A guest's order has no user.

@@ -13,6 +13,7 @@ from recsim.runtime.workers import Workers
 from recsim.store import exclusions, items, matrix, searches, state
 from recsim.store.application import ApplicationRatings
 from recsim.store.database import Database
+from recsim.store.keys import AllKeys
 
 _MOST_CONNECTIONS = 4  # The database has other work too.
 
@@ -30,7 +31,10 @@ def exact_ratings(database: Database, application: ApplicationRatings | None) ->
     workers = Workers()
     if application is not None:
         return database.read_in_parallel(application.read, _connections(workers))
-    read = partial(matrix.read, precision=float)
+
+    def read(connections: list[sa.Connection]) -> matrix.Unsorted:
+        return matrix.read(connections, AllKeys(connections[0]), precision=float)
+
     return matrix.arrange(database.read_in_parallel(read, _connections(workers)), workers)
 
 
@@ -47,16 +51,17 @@ def take(
 ) -> Snapshot:
     def read(connections: list[sa.Connection]) -> Callable[[], Snapshot]:
         connection = connections[0]
+        ids = AllKeys(connection)
         rest = partial(
             Snapshot,
             revision=state.get(connection, "revision").number,
             blocked=exclusions.blocked_queries(connection),
             catalogue=items.read(connection),
-            searches=searches.read(connections, searches_since) if with_searches else None,
+            searches=searches.read(connections, ids, searches_since) if with_searches else None,
         )
         if application is not None:
             return partial(rest, application.read(connections))
-        unsorted = matrix.read(connections)
+        unsorted = matrix.read(connections, ids)
         # Sorting needs no database, so it waits until the transaction has ended.
         return lambda: rest(matrix.arrange(unsorted, workers))
 

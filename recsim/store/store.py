@@ -145,9 +145,9 @@ class Store:
         """Columns user, item, rating (NaN for a bare event) and time (UTC)."""
         return ratings_frame(snapshot.exact_ratings(self._database, self._application))
 
-    def history(self, user_key: str) -> list[HistoryRow]:
+    def history(self, user: Any) -> list[HistoryRow]:
         """A user's rows, in any order: item key, rating or None, time or NO_TIME."""
-        if not keys.can_be_stored(user_key):
+        if not keys.can_be_stored(user_key := key_of(user)):
             return []
         if self._application is None:
             return ratings.history(self._database, user_key)

@@ -26,6 +26,7 @@ def test_an_export_keeps_ids_exact_and_replaces_the_last(store, database_url):
 
 def test_uuids_and_wide_integers_survive(store, database_url):
     item = UUID(int=7)
+    assert store.write_table("best", [lists(2**63)]) == 1
     store.write_table(
         "best", [lists(1, item=item), lists(2**63, item=item), lists(10**30, item=item)]
     )
