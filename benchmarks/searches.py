@@ -72,7 +72,7 @@ def large_store() -> Path:
 
 
 def rebuild(path: Path) -> dict:
-    config = {"content": False, "job": {"keep_builds": 1}}
+    config = {"job": {"keep_builds": 1}}
     return recsim.rebuild(recsim.Store(f"sqlite:///{path}"), config, force=True).info["searches"]
 
 
