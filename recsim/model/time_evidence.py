@@ -18,7 +18,7 @@ _SAMPLE_SIZE = 300_000
 _LEAST_IMPORT = 500  # Rows.
 _SLOWEST_ROW = 2 * SECOND
 _PAUSES = (3_600 * SECOND, 60 * SECOND, _SLOWEST_ROW)
-_SHORTEST_TELLING_HISTORY = 6  # In a shorter one, no two likes are far apart.
+_SHORTEST_TELLING_HISTORY = 6  # In a shorter one, a lot too often draws the like before.
 _LEAST_LIFT = 1.25
 _LEAST_ORDERED_SHARE = 0.01
 
@@ -143,18 +143,21 @@ def _time_taken(owners: np.ndarray, times: np.ndarray) -> float:
 
 
 def _is_random(timelines: Timelines) -> bool:
-    """Whether users clearly agree no more on what comes next than on what comes much later."""
+    """Whether users clearly agree no more on what precedes a like than if it were drawn by lot."""
+    random, distances = np.random.default_rng(0), timelines.distances[:-1]
+    # Within a moment the order is that of the ids, on which all users would agree.
+    shuffled = np.argsort(np.cumsum(distances > 0) + random.random(len(distances)), kind="stable")
+    items = timelines.items[shuffled].astype(np.int64)
     starts = np.flatnonzero(timelines.distances == NEW_USER)
     lengths = np.diff(starts)
     start, length = np.repeat(starts[:-1], lengths), np.repeat(lengths, lengths)
-    distances, items = timelines.distances[:-1], timelines.items.astype(np.int64)
     stepped = (distances > 0) & (distances < NEW_USER) & (length >= _SHORTEST_TELLING_HISTORY)
     places = np.flatnonzero(stepped)
     start, length = start[places], length[places]
-    opposite = start + (places - start + length // 2) % length
-    near, error = _agreements(items[places - 1] << 32 | items[places])
-    far, _ = _agreements(items[opposite] << 32 | items[places])
-    return near + error < _LEAST_LIFT * far
+    others = start + (places - start + random.integers(1, length)) % length
+    in_order, error = _agreements(items[places - 1] << 32 | items[places])
+    by_lot, _ = _agreements(items[others] << 32 | items[places])
+    return in_order + error < _LEAST_LIFT * by_lot
 
 
 def _agreements(pairs: np.ndarray) -> tuple[float, float]:

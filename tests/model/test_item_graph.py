@@ -21,6 +21,7 @@ IMPORTS = {
     "item by item, slow": BY_ITEM.assign(time=START + ROWS),
     "item by item, in batches": BY_ITEM.assign(time=START + ROWS // 100),
     "in no order": SHUFFLED.assign(time=START + ROWS),
+    "random days": SHUFFLED.assign(time=START + ROWS % 7 * 24 * HOUR),
     "random times": SHUFFLED.assign(time=WALKS.time.to_numpy()),
 }
 
