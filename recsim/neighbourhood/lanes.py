@@ -8,11 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from recsim.runtime.compiled import kernel
+
+intrinsic: Any = extending.intrinsic  # Kernels call one without its first argument.
 
 LINE_BYTES = 64  # A cache line.
 MASK_BITS = 64
@@ -23,6 +25,11 @@ def bare_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     compiled: Any = kernel(function)
     compiled.targetoptions["_nrt"] = False
     return compiled
+
+
+def passage(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of one kernel, pasted into it. A `step` is optimised twice, which takes long."""
+    return njit(inline="always")(function)
 
 
 class Lanes(types.Type):
@@ -62,11 +69,19 @@ def plus_line(typing_context: Any, sums: Any, factor: Any, lines: Any, at: Any, 
         scale = _repeat(builder, context.cast(builder, scale, factor, sums.dtype), sums.count)
         start = builder.mul(line, line.type(sums.count))
         cells = builder.load(_address(context, builder, lines, array, start, sums.count), align=1)
+        if sums.exact:
+            cells = _even_then_odd(builder, cells)
         if power.literal_value == 0:
-            bits = ir.VectorType(ir.IntType(lines.dtype.bitwidth), sums.count)
-            present = builder.icmp_unsigned("!=", builder.bitcast(cells, bits), bits(None))
-            return add(total, builder.select(present, scale, total.type(None)))
-        cells = (builder.zext if sums.exact else builder.fpext)(cells, total.type)
+            width = 16 if sums.exact else lines.dtype.bitwidth
+            bits = ir.VectorType(ir.IntType(width), sums.count)
+            absent = builder.icmp_unsigned("==", builder.bitcast(cells, bits), bits(None))
+            if sums.exact:
+                return add(
+                    total, builder.and_(builder.not_(builder.sext(absent, total.type)), scale)
+                )
+            return add(total, builder.select(absent, total.type(None), scale))
+        if not sums.exact:
+            cells = builder.fpext(cells, total.type)
         return add(total, times(scale, cells if power.literal_value == 1 else times(cells, cells)))
 
     return sums(sums, factor, lines, types.uint64, power), generate
@@ -74,14 +89,18 @@ def plus_line(typing_context: Any, sums: Any, factor: Any, lines: Any, at: Any, 
 
 @intrinsic
 def add_lanes(typing_context: Any, totals: Any, sums: Any) -> Any:
-    """Add the lanes to the start of a float64 array."""
+    """Add the lanes to an array: of uint32 for bytes, of float64 for floats."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array, lanes = arguments
         address = _address(context, builder, totals, array, cgutils.intp_t(0), sums.count)
         before = builder.load(address, align=1)
-        added = builder.uitofp(lanes, before.type) if sums.exact else lanes
-        builder.store(builder.fadd(before, added), address, align=1)
+        if sums.exact:
+            in_order = [lane // 2 + lane % 2 * sums.count // 2 for lane in range(sums.count)]
+            lanes = builder.zext(_shuffle(builder, lanes, lanes, in_order), before.type)
+        builder.store(
+            (builder.add if sums.exact else builder.fadd)(before, lanes), address, align=1
+        )
 
     return types.void(totals, sums), generate
 
@@ -138,4 +157,15 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, coun
 def _repeat(builder: Any, value: Any, count: int) -> Any:
     empty = ir.VectorType(value.type, count)(None)
     first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), count)(None))
+    return _shuffle(builder, first, empty, [0] * count)
+
+
+def _even_then_odd(builder: Any, cells: Any) -> Any:
+    """Bytes as 16-bit lanes. A mask and a shift are quicker than widening them in order."""
+    words = builder.bitcast(cells, ir.VectorType(ir.IntType(16), LINE_BYTES // 2))
+    even, odd = builder.and_(words, words.type(0xFF)), builder.lshr(words, words.type(8))
+    return _shuffle(builder, even, odd, list(range(LINE_BYTES)))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, places: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(places))(places))

@@ -33,7 +33,7 @@ class UserIndex:
     def of(cls, matrix: Any, settings: NeighbourSettings) -> "UserIndex":
         workers = Workers()
         weighed = weigh(matrix, settings, workers)
-        order = longest_first(weighed.rows)
+        order = longest_first(np.arange(matrix.shape[0]), weighed.rows.lengths())
         index = Index.of(weighed, taken(weighed.rows, order, workers), order, workers)
         return cls(
             settings, index, np.argsort(order).astype(np.int32), weighed.means, weighed.mean_length
@@ -60,6 +60,9 @@ class UserIndex:
         k = min(self.settings.k, max(len(self.ranks), 1))
         if not hasattr(self._threads, "scratch"):
             self._threads.scratch = Scratch.for_index(self.index, k)
+        if measure.binary or self.index.columns.values.dtype == np.float32:
+            # Nothing is lost, and the kernel that was compiled for the build then serves.
+            values = values.astype(self.index.columns.values.dtype)
         row = Rows(np.array([0, len(items)], np.uint64), items.astype(np.uint32), values)
         own_rank = np.array([self.ranks[skip] if skip >= 0 else -1], np.int64)
         lists = Shortlists.empty(1, k)

@@ -5,7 +5,9 @@ of them at once, by adding up the lines of its own columns in vector registers. 
 out once, and offered to both its rows. Columns come in tiles, so that a panel stays in the cache.
 """
 
-from typing import NamedTuple
+import math
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from recsim.neighbourhood.lanes import (
     add_lanes,
     bare_kernel,
     lowest_bit,
+    passage,
     plus_line,
     prefetch,
     reaching,
@@ -24,7 +27,7 @@ from recsim.neighbourhood.lanes import (
 from recsim.neighbourhood.rows import Rows, copied_runs
 from recsim.neighbourhood.selection import Shortlists, admit, key_of, score_of
 from recsim.neighbourhood.weighing import Weighed
-from recsim.runtime.compiled import step
+from recsim.runtime.compiled import read_only, step
 from recsim.runtime.workers import Workers
 
 TILE_COLUMNS = 1 << 16
@@ -55,7 +58,7 @@ class Tiled(NamedTuple):
         run = _LONGEST_RUN
         if cell == np.uint8:
             run = min(run, np.iinfo(np.uint16).max // int(tiled.values.max()) ** 2)
-        terms = weighed.x_terms[order], weighed.y_terms[order]
+        terms = read_only(weighed.x_terms[order]), read_only(weighed.y_terms[order])
         return cls(weighed.formula, tiled, weighed.weights, run, order, *terms)
 
 
@@ -75,6 +78,7 @@ class _Panel(NamedTuple):
     lines: np.ndarray
     lists: Shortlists  # A line for each of its rows.
     least: np.ndarray  # The scores of their floors.
+    sums: np.ndarray  # Of one later row, for the formula.
     scores: np.ndarray
 
 
@@ -95,36 +99,61 @@ def cell_type(weighed: Weighed) -> np.dtype:
     values = weighed.rows.values
     if values.dtype != np.uint8:
         return values.dtype
-    small = values.max() <= _MOST_BYTE_CELL and (weighed.weights == 1).all()
-    return np.dtype(np.uint8 if small else np.float32)
+    most = int(values.max())
+    small = most <= _MOST_BYTE_CELL and most**2 * len(weighed.weights) < 1 << 32
+    return np.dtype(np.uint8 if small and (weighed.weights == 1).all() else np.float32)
 
 
-def compare(tiled: Tiled, task: Task) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The pairs that beat their rows' floors, as arrays of ranks and of the keys offered them."""
+def compare(job: tuple[Tiled, list[np.ndarray]], task: Task) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The pairs that beat their rows' floors, as arrays of ranks and of the keys offered them.
+
+    The job's list holds spare working memory: fresh pages would take a tenth of a task's time.
+    """
+    tiled, spare = job
     lanes, width = LINE_BYTES // task.cell.itemsize, len(tiled.weights)
-    lines = _aligned_lines(min(width, TILE_COLUMNS), task.cell)
-    tiles = count_tiles(width)
-    sums = np.zeros((len(task.later) if tiles > 1 else 1, tiled.formula.planes, lanes))
-    most = lanes * len(task.later)
-    ranks, keys = np.empty(most, np.uint32), np.empty(most, np.uint64)
+    tiles, planes, n_later = count_tiles(width), tiled.formula.planes, len(task.later)
+    memory, (lines, sums, ranks, keys) = _carve(
+        spare,
+        ((min(width, TILE_COLUMNS), lanes), task.cell),
+        (
+            (n_later if tiles > 1 else 1, planes, lanes),
+            np.uint32 if task.cell == np.uint8 else np.float64,
+        ),
+        ((n_later * lanes,), np.uint32),
+        ((n_later * lanes,), np.uint64),
+    )
+    sums.fill(0)
     later = _Later(task.later.start, task.later_floors, sums, ranks, keys)
     offers = []
     for first in task.long[::lanes]:
         floors = task.long_floors[first - task.long.start :][:lanes]
         lists = Shortlists.empty(len(floors), task.k)
         lists.floors[:] = floors
-        panel = _Panel(first, lines, lists, *np.zeros((2, MASK_BITS), np.float32))
+        least, scores = np.zeros((2, MASK_BITS), np.float32)
+        panel = _Panel(first, lines, lists, least, np.empty((planes, lanes)), scores)
         offered = _compare_panel(tiled, tiles, panel, later)
         offers.append((ranks[:offered].copy(), keys[:offered].copy()))
         lanes_of_keys, slots = lists.keys.nonzero()
         offers.append(((first + lanes_of_keys).astype(np.uint32), lists.keys[lanes_of_keys, slots]))
+    spare.append(memory)
     return offers
 
 
-def _aligned_lines(count: int, cell: np.dtype) -> np.ndarray:
-    memory = np.empty((count + 1) * LINE_BYTES, np.uint8)
-    aligned = memory[-memory.ctypes.data % LINE_BYTES :][: count * LINE_BYTES]
-    return aligned.view(cell).reshape(count, -1)
+def _carve(spare: list[np.ndarray], *kinds: tuple[Any, Any]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """A piece of memory, and arrays of these shapes and types in it, each starting a cache line."""
+    sizes = [math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in kinds]
+    needed = sum(sizes) + LINE_BYTES * len(sizes)
+    memory = np.empty(0, np.uint8)
+    with suppress(IndexError):
+        memory = spare.pop()
+    if len(memory) < needed:
+        memory = np.empty(needed, np.uint8)
+    arrays, start = [], 0
+    for (shape, dtype), size in zip(kinds, sizes, strict=True):
+        start += -(memory.ctypes.data + start) % LINE_BYTES
+        arrays.append(memory[start : start + size].view(dtype).reshape(shape))
+        start += size
+    return memory, arrays
 
 
 @bare_kernel
@@ -150,24 +179,28 @@ def _compare_panel(tiled: Tiled, tiles: int, panel: _Panel, later: _Later) -> in
     offered = 0
     for tile in range(tiles):
         indptr = tiled.rows.indptr[tile * len(tiled.order) :]
-        _fill(tiled, indptr, tiled.weights[tile * TILE_COLUMNS :], panel)
+        _fill(tiled, indptr, tiled.weights[tile * TILE_COLUMNS :][:TILE_COLUMNS], panel)
         for rank in range(max(later.first, panel.first + 1), later.first + len(later.floors)):
             sums = later.sums[rank - later.first if tiles > 1 else 0]
-            end = indptr[rank + 1]
-            start = indptr[rank]
+            if tiles > 1:
+                for at in range(0, sums.size, sums.shape[1] // 4):
+                    prefetch(sums, sums.size + at)  # The next row's.
+            start, end = indptr[rank], indptr[rank + 1]
             while start < end:
                 stop = min(start + np.uint64(tiled.run), end)
                 _add_lines(tiled.rows, start, stop, panel.lines, sums)
                 start = stop
             if tile == tiles - 1:
-                offered = _offer_pairs(tiled, rank, sums, panel, later, offered)
+                for at in range(sums.size):
+                    panel.sums.flat[at], sums.flat[at] = sums.flat[at], 0
+                offered = _offer_pairs(tiled, rank, panel, later, offered)
     return offered
 
 
-@step
+@passage
 def _fill(tiled: Tiled, indptr: np.ndarray, weights: np.ndarray, panel: _Panel) -> None:
     lines = panel.lines
-    for at in range(lines.size):
+    for at in range(len(weights) * lines.shape[1]):
         lines.flat[at] = 0
     for lane in range(len(panel.lists.floors)):
         for at in range(indptr[panel.first + lane], indptr[panel.first + lane + 1]):
@@ -177,28 +210,23 @@ def _fill(tiled: Tiled, indptr: np.ndarray, weights: np.ndarray, panel: _Panel) 
             lines[column, lane] = cell if cell != 0 else -0.0
 
 
-@step
+@passage
 def _add_lines(rows: Rows, start: int, stop: int, lines: np.ndarray, sums: np.ndarray) -> None:
-    """In several loops, since no more than three planes fit in the registers."""
-    final, lanes = np.uint64(len(rows.indices) - 1), np.uint64(lines.shape[1])
-    xy = zero_lanes(lines)
-    for at in range(start, stop):
-        prefetch(lines, rows.indices[min(at + _AHEAD, final)] * lanes)
-        xy = plus_line(xy, rows.values[at], lines, rows.indices[at], 1)
-    add_lanes(sums[XY], xy)
-    if len(sums) == COUNT + 1:
-        count = zero_lanes(lines)
+    """Two planes a loop, since no more fit in the registers."""
+    xy = count = x = xx = y = yy = zero_lanes(lines)
+    if len(sums) == 1:
         for at in range(start, stop):
+            xy = plus_line(xy, rows.values[at], lines, _column_at(rows, at, lines), 1)
+    else:
+        for at in range(start, stop):
+            xy = plus_line(xy, rows.values[at], lines, _column_at(rows, at, lines), 1)
             count = plus_line(count, 1, lines, rows.indices[at], 0)
         add_lanes(sums[COUNT], count)
-    elif len(sums) > X:
-        count = x = xx = y = yy = zero_lanes(lines)
+    add_lanes(sums[XY], xy)
+    if len(sums) > X:
         for at in range(start, stop):
-            column, value = rows.indices[at], rows.values[at]
-            count = plus_line(count, 1, lines, column, 0)
-            x = plus_line(x, value, lines, column, 0)
-            xx = plus_line(xx, value * value, lines, column, 0)
-        add_lanes(sums[COUNT], count)
+            x = plus_line(x, rows.values[at], lines, rows.indices[at], 0)
+            xx = plus_line(xx, rows.values[at] * rows.values[at], lines, rows.indices[at], 0)
         add_lanes(sums[X], x)
         add_lanes(sums[XX], xx)
         for at in range(start, stop):
@@ -209,11 +237,17 @@ def _add_lines(rows: Rows, start: int, stop: int, lines: np.ndarray, sums: np.nd
 
 
 @step
-def _offer_pairs(
-    tiled: Tiled, rank: int, sums: np.ndarray, panel: _Panel, later: _Later, offered: int
-) -> int:
-    """Score a row against the panel's earlier rows, offer each pair both ways, clear the sums."""
-    first, scores = panel.first, panel.scores
+def _column_at(rows: Rows, at: int, lines: np.ndarray) -> int:
+    """Also asks for the line of an entry to come."""
+    soon = rows.indices[min(at + _AHEAD, np.uint64(len(rows.indices) - 1))]
+    prefetch(lines, soon * np.uint64(lines.shape[1]))
+    return rows.indices[at]
+
+
+@passage
+def _offer_pairs(tiled: Tiled, rank: int, panel: _Panel, later: _Later, offered: int) -> int:
+    """Score a row against the panel's earlier rows, and offer each pair both ways."""
+    first, sums, scores = panel.first, panel.sums, panel.scores
     last = min(first + len(panel.lists.floors), rank)
     earlier = ~np.uint64(0) >> np.uint64(MASK_BITS - (last - first))
     order = tiled.order[first:last]
@@ -237,7 +271,4 @@ def _offer_pairs(
         passed &= passed - _ONE
         admit(panel.lists, lane, key_of(scores[lane], tiled.order[rank]))
         panel.least[lane] = score_of(panel.lists.floors[lane])
-
-    for at in range(sums.size):
-        sums.flat[at] = 0.0
     return offered

@@ -52,23 +52,24 @@ def split_evenly(lengths: np.ndarray, workers: Workers, width: int = 0) -> list[
     return [slice(*run) for run in pairwise([0, *cuts, len(lengths)])]
 
 
-def as_bytes(values: np.ndarray, workers: Workers) -> np.ndarray | None:
-    """The values times BYTE_SCALE, if all are then whole numbers from 1 to 255."""
+def as_bytes(values: np.ndarray, offset: float, workers: Workers) -> np.ndarray | None:
+    """The values times BYTE_SCALE, plus `offset`, if all are then whole numbers from 1 to 255."""
     values = np.require(values, np.float32, "CW")
     codes = np.empty(len(values), np.uint8)
     parts = max(1, min(workers.threads, len(values) // _LEAST_ENTRIES_A_THREAD))
-    blocks = list(zip(np.array_split(values, parts), np.array_split(codes, parts), strict=True))
+    runs = zip(np.array_split(values, parts), np.array_split(codes, parts), strict=True)
+    blocks = [(*run, np.float32(offset)) for run in runs]
     return codes if all(run_passes(_encode, blocks, workers)) else None
 
 
 @bare_kernel
-def _encode(values: np.ndarray, codes: np.ndarray) -> bool:
+def _encode(values: np.ndarray, codes: np.ndarray, offset: np.float32) -> bool:
     fits = True
     for at in range(len(values)):
         scaled = values[at] * np.float32(BYTE_SCALE)
-        code = np.int32(min(max(scaled, np.float32(1)), np.float32(255)))
+        code = np.int32(min(max(scaled + offset, np.float32(1)), np.float32(255)))
         codes[at] = code
-        fits &= np.float32(code) == scaled
+        fits &= np.float32(code) - offset == scaled
     return fits
 
 

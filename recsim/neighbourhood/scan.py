@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim.neighbourhood.formulas import COUNT, XX, XY, YY, Formula, X, Y, score
-from recsim.neighbourhood.lanes import MASK_BITS, bare_kernel, prefetch
+from recsim.neighbourhood.lanes import MASK_BITS, bare_kernel, passage, prefetch
 from recsim.neighbourhood.rows import Rows, transposed
 from recsim.neighbourhood.selection import Shortlists, admit_best
 from recsim.neighbourhood.weighing import Weighed
-from recsim.runtime.compiled import step
+from recsim.runtime.compiled import read_only
 from recsim.runtime.workers import Workers
 
 # A row with fewer multiply-adds than this for each rank scores only the sums that it touched.
@@ -30,8 +30,10 @@ class Index(NamedTuple):
 
     @classmethod
     def of(cls, weighed: Weighed, ranked: Rows, order: np.ndarray, workers: Workers) -> "Index":
-        columns = transposed(ranked, len(weighed.weights), workers)
-        return cls(weighed.formula, columns, weighed.weights, order, weighed.y_terms[order])
+        """Its arrays are locked, like those of a served index, so both use one compiled kernel."""
+        columns = Rows(*map(read_only, transposed(ranked, len(weighed.weights), workers)))
+        arrays = weighed.weights.view(), order.view(), weighed.y_terms[order]
+        return cls(weighed.formula, columns, *map(read_only, arrays))
 
 
 class Scratch(NamedTuple):
@@ -77,16 +79,14 @@ def scan_rows(
         if own_ranks[line] >= 0:
             for plane in range(len(scratch.sums)):
                 scratch.sums[plane, own_ranks[line]] = 0.0
-        if work <= len(scratch.touched):
-            ranks, count = scratch.touched, work
-            _score_touched(index, terms[line], count, scratch)
-        else:
-            ranks, count = scratch.every_rank, len(index.order)
-            _score_all(index, terms[line], scratch)
+        sweeps = work > len(scratch.touched)
+        ranks, count = (scratch.every_rank, len(index.order)) if sweeps else (scratch.touched, work)
+        for first in range(0, count, _TILE):
+            _score_tile(index, terms[line], first, min(first + _TILE, count), sweeps, scratch)
         admit_best(lists, line, scratch.scores, count, ranks, index.order, scratch.peaks)
 
 
-@step
+@passage
 def _add_columns(index: Index, rows: Rows, start: int, end: int, scratch: Scratch) -> int:
     """Returns the number of multiply-adds. Lists their ranks in `touched`, if they fit."""
     columns, sums, touched = index.columns, scratch.sums, scratch.touched
@@ -130,26 +130,25 @@ def _add_columns(index: Index, rows: Rows, start: int, end: int, scratch: Scratc
     return np.int64(work)
 
 
-@step
-def _score_touched(index: Index, term: float, count: int, scratch: Scratch) -> None:
-    """A rank that is listed again finds its sums cleared, and scores 0."""
-    for start in range(0, count, _TILE):
-        ranks = scratch.touched[start : min(start + _TILE, count)]
-        terms = scratch.tile_terms[: len(ranks)]
+@passage
+def _score_tile(
+    index: Index, term: float, first: int, last: int, sweeps: bool, scratch: Scratch
+) -> None:
+    """Score and clear the sums of a run of all ranks, or else of the touched ones."""
+    if sweeps:
+        sums, offset, terms = scratch.sums, first, index.terms[first:last]
+    else:
+        ranks = scratch.touched[first:last]
         for at in range(len(ranks)):
-            terms[at] = index.terms[ranks[at]]
+            scratch.tile_terms[at] = index.terms[ranks[at]]
+        # A rank that is listed again finds its sums cleared, and scores 0.
         for plane in range(len(scratch.sums)):
             for at in range(len(ranks)):
                 scratch.tile_sums[plane, at] = scratch.sums[plane, ranks[at]]
                 scratch.sums[plane, ranks[at]] = 0.0
-        score(index.formula, scratch.tile_sums, np.int64(0), term, terms, scratch.scores[start:])
-
-
-@step
-def _score_all(index: Index, term: float, scratch: Scratch) -> None:
-    for start in range(0, len(index.terms), _TILE):
-        terms = index.terms[start : start + _TILE]
-        score(index.formula, scratch.sums, start, term, terms, scratch.scores[start:])
-        for plane in range(len(scratch.sums)):
-            for at in range(len(terms)):
-                scratch.sums[plane, np.uint64(start + at)] = 0.0
+        sums, offset, terms = scratch.tile_sums, 0, scratch.tile_terms[: len(ranks)]
+    score(index.formula, sums, offset, term, terms, scratch.scores[first:])
+    if sweeps:
+        for plane in range(len(sums)):
+            for at in range(np.uint64(first), np.uint64(last)):
+                sums[plane, at] = 0.0

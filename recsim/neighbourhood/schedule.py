@@ -6,17 +6,17 @@ Costs are in nanoseconds of one core.
 import numpy as np
 
 from recsim.neighbourhood.lanes import LINE_BYTES, MASK_BITS
-from recsim.neighbourhood.panels import TILE_COLUMNS, count_tiles
+from recsim.neighbourhood.panels import count_tiles
 
 # In a panel.
-_LINE = {1: 2.0, 2: 3.2, 6: 6.0}  # By the number of planes.
-_ROW_OF_A_TILE = {1: 25.0, 2: 35.0, 6: 100.0}
+_LINE = {1: 2.0, 2: 2.8, 6: 6.5}  # By the number of planes.
+_ROW_OF_A_TILE = {1: 50.0, 2: 70.0, 6: 150.0}
 _CLEARED_LINE = 2.0
 _COPIED_ENTRY = 3.0
 # In the sparse scan.
-_MULTIPLY_ADD = {1: 1.3, 2: 1.8, 6: 4.5}
-_TOUCHED_SUM = {1: 2.5, 2: 4.0, 6: 8.0}
-_SWEPT_SUM = {1: 0.6, 2: 1.0, 6: 3.0}
+_MULTIPLY_ADD = {1: 1.3, 2: 1.8, 6: 6.0}
+_TOUCHED_SUM = {1: 2.5, 2: 4.0, 6: 12.0}
+_SWEPT_SUM = {1: 0.6, 2: 1.0, 6: 4.0}
 _NEIGHBOUR = 20.0
 
 # Panels that save less are not worth compiling.
@@ -24,7 +24,8 @@ _LEAST_SAVING = 1e8
 _LEAST_BLOCK_COST = 2e6
 _MOST_BLOCK_COST = 2e8
 _MOST_BLOCK_CELLS = 1 << 19
-_MOST_TASK_SUMS = 1 << 22
+_MOST_TASK_SUMS = 1 << 23
+_GOLDEN_RATIO = 1.618034
 
 
 def count_long_rows(
@@ -39,7 +40,7 @@ def count_long_rows(
     panel = (
         _LINE[planes] * later_entries
         + _ROW_OF_A_TILE[planes] * count_tiles(width) * later_rows
-        + _CLEARED_LINE * max(width, TILE_COLUMNS // 64)
+        + _CLEARED_LINE * width
     )
     savings = np.cumsum(saved - panel * cell.itemsize / LINE_BYTES)
     count = int(savings.argmax()) + 1
@@ -49,11 +50,16 @@ def count_long_rows(
 
 
 def plan_panels(n_long: int, n_rows: int, planes: int) -> list[tuple[range, range]]:
-    """Runs of long ranks, each with a run of the ranks from there on."""
+    """Runs of long ranks, each with a run of the ranks from there on.
+
+    The order is scattered: if ever better neighbours came later, rows would accept every offer.
+    """
+    firsts = np.arange(0, n_long, MASK_BITS)
+    firsts = firsts[np.argsort(np.arange(len(firsts)) * _GOLDEN_RATIO % 1)]
     span = _MOST_TASK_SUMS // (MASK_BITS * planes)
     return [
         (range(n_long)[first : first + MASK_BITS], range(n_rows)[start : start + span])
-        for first in range(0, n_long, MASK_BITS)
+        for first in firsts.tolist()
         for start in range(first, n_rows, span)
     ]
 

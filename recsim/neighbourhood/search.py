@@ -25,6 +25,7 @@ from recsim.runtime.workers import Workers
 
 # Until rows have floors, they are offered every pair: few panels may start before the first ends.
 _FIRST_TASKS = 3
+_LEAST_SHARED_WORK = 100_000  # Less is done before a thread has started.
 _PANELS_SHARE = 0.8  # Of the time, roughly, where there are any.
 
 
@@ -56,33 +57,34 @@ def neighbours(
 
 
 def find_neighbours(matrix: Any, settings: NeighbourSettings, workers: Workers) -> Graph:
-    """The same for a canonical float32 CSR or CSC array, every stored entry of which counts."""
+    """The same for a float32 CSR or CSC array, every stored entry of which counts."""
+    if matrix.format == "csr" and not matrix.has_canonical_format:
+        matrix = checked_matrix(matrix)
     return _search(weigh(matrix, settings, workers), settings.k, workers)
 
 
-def longest_first(rows: Rows) -> np.ndarray:
+def longest_first(positions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     # Distinct keys need no stable sort, and NumPy sorts plain integers with vector instructions.
-    lengths = rows.lengths()
-    keys = -lengths << 32 | np.arange(len(lengths))
-    return np.sort(keys).astype(np.uint32)
+    return np.sort(-lengths[positions] << 32 | positions).astype(np.uint32)
 
 
 def _search(weighed: Weighed, k: int, workers: Workers) -> Graph:
-    rows = weighed.rows
-    work = row_totals(rows, weighed.column_lengths - 1.0, workers, squares=False)
-    room = np.minimum(work, min(k, max(np.count_nonzero(work) - 1, 0))).astype(np.int64)
+    work = row_totals(weighed.rows, weighed.column_lengths - 1.0, workers, squares=False)
+    lengths = weighed.rows.lengths()
+    order = longest_first(np.flatnonzero(work > 0), lengths)
+    room = np.minimum(work, min(k, len(order) - 1)).clip(0).astype(np.int64)
     builder = GraphBuilder(room)
-    if not room.any():
+    if not len(order):
         return builder.finish()
 
-    order = longest_first(rows)
-    order = order[room[order] > 0]
     work, room, cell = work[order], room[order], panels.cell_type(weighed)
+    if work.sum() < _LEAST_SHARED_WORK and workers.dask is None:
+        workers = Workers(1)
     n_long, lists = 0, None
     # Panels need a shortlist of full width for every row.
     if room.mean() > room.max() / 4:
-        lengths, width = rows.lengths()[order], len(weighed.weights)
-        n_long = schedule.count_long_rows(lengths, work, width, weighed.formula.planes, cell)
+        width, planes = len(weighed.weights), weighed.formula.planes
+        n_long = schedule.count_long_rows(lengths[order], work, width, planes, cell)
     if n_long:
         lists = Shortlists.empty(len(order), int(room.max()))
         _compare_long_rows(
@@ -109,7 +111,7 @@ def _compare_long_rows(
     tasks = (
         panels.Task(long, later, floors(long), floors(later), lists.k, cell) for long, later in plan
     )
-    with workers.sharing(tiled) as crew:
+    with workers.sharing((tiled, [])) as crew:
         for done, offers in enumerate(crew.map(panels.compare, tasks, at_first=_FIRST_TASKS), 1):
             for ranks, keys in offers:
                 admit_offers(lists, ranks, keys)

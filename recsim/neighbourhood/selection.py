@@ -8,12 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim.neighbourhood.lanes import MASK_BITS, bare_kernel, lowest_bit, reaching
+from recsim.neighbourhood.lanes import (
+    MASK_BITS,
+    bare_kernel,
+    lowest_bit,
+    passage,
+    prefetch,
+    reaching,
+)
 from recsim.runtime.compiled import step
 
 _HALF = np.uint64(32)
 _LOW = np.uint64(0xFFFF_FFFF)
 _ONE = np.uint64(1)
+_LARGE_PRIME = 2_654_435_761
 # Below the key of any positive score that a float32 holds in full.
 _LOWEST_FLOOR = np.uint64(np.finfo(np.float32).tiny.view(np.uint32)) << _HALF
 
@@ -28,7 +36,7 @@ class Shortlists(NamedTuple):
 
     @classmethod
     def empty(cls, count: int, k: int) -> "Shortlists":
-        keys = np.zeros((count, k + k // 4 + 3), np.uint64)
+        keys = np.zeros((count, k + k // 2 + 3), np.uint64)
         return cls(k, keys, np.zeros(count, np.uint64), np.full(count, _LOWEST_FLOOR))
 
     def take(self, lines: np.ndarray | slice) -> "Shortlists":
@@ -55,51 +63,48 @@ def position_of(key: np.uint64) -> np.uint64:
     return ~key & _LOW
 
 
-@bare_kernel
-def keep_best(keys: np.ndarray, size: int, k: int) -> np.uint64:
-    """Move the k greatest of `size` distinct keys to the front, and return the least of them.
-
-    Quickselect. Scores come in no order that a processor could predict, so it has no branches
-    on them.
-    """
-    low, high = np.uint64(0), np.uint64(size)
-    target = np.uint64(k - 1)
-    seed = high
-    while high - low > _ONE:
-        # A pseudo-random pivot: no order of the keys is slow.
-        seed = seed * np.uint64(6364136223846793005) + _ONE
-        chosen = low + ((seed >> _HALF) * (high - low) >> _HALF)
-        pivot = keys[chosen]
-        keys[chosen] = keys[high - _ONE]
-        split = low
-        for at in range(low, high - _ONE):
-            key = keys[at]
-            keys[at] = keys[split]
-            keys[split] = key
-            split += np.uint64(key > pivot)
-        keys[high - _ONE] = keys[split]
-        keys[split] = pivot
-        if split == target:
-            break
-        low, high = (split + _ONE, high) if split < target else (low, split)
-    return keys[target]
-
-
 @step
 def admit(lists: Shortlists, line: int, key: np.uint64) -> None:
-    """Keys cut from a line stay behind its end: they are below the floor, so they never win."""
     if key > lists.floors[line]:
         size = lists.sizes[line]
         lists.keys[line, size] = key
         lists.sizes[line] = size + _ONE
         if np.int64(size) + 1 == lists.keys.shape[1]:
-            lists.floors[line] = keep_best(lists.keys[line], lists.keys.shape[1], lists.k)
-            lists.sizes[line] = lists.k
+            lists.sizes[line], lists.floors[line] = _thin_out(lists.keys[line], lists.k)
+
+
+@bare_kernel
+def _thin_out(keys: np.ndarray, k: int) -> tuple[np.uint64, np.uint64]:
+    """Keep the best k keys or a few more, at the front. Returns how many, and the least of them.
+
+    Keys are tried as the floor in a scattered order. Counting is vectorised, unlike quickselect.
+    """
+    low, high = np.uint64(0), ~np.uint64(0)
+    at, stride = 0, _LARGE_PRIME % len(keys)
+    while True:
+        at += stride - (len(keys) if at + stride >= len(keys) else 0)
+        tried = keys[np.uint64(at)]
+        if tried - low - _ONE < high - low - _ONE:
+            reached = 0
+            for other in range(len(keys)):
+                reached += np.int64(keys[other]) >= np.int64(tried)
+            if k <= reached <= k + k // 8:
+                break
+            low, high = (tried, high) if reached > k else (low, tried)
+    size = np.uint64(0)
+    for at in range(len(keys)):
+        key, keys[at] = keys[at], 0
+        keys[size] = key
+        size += np.uint64(key >= tried)
+    keys[size] = 0
+    return size, tried
 
 
 @bare_kernel
 def admit_offers(lists: Shortlists, lines: np.ndarray, keys: np.ndarray) -> None:
     for at in range(len(lines)):
+        soon = lines[min(at + 16, len(lines) - 1)]
+        prefetch(lists.keys[soon], lists.sizes[soon])
         admit(lists, lines[at], keys[at])
 
 
@@ -130,7 +135,7 @@ def admit_best(
             admit(lists, line, key_of(scores[at], order[ranks[at]]))
 
 
-@step
+@passage
 def _cut_off(bits: np.ndarray, k: int, least: np.float32, peaks: np.ndarray) -> np.float32:
     """A score that k or a few more reach, or else `least`. Every loop here is vectorised.
 

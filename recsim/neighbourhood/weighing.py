@@ -8,12 +8,14 @@ from recsim.config.neighbourhood import NeighbourSettings
 from recsim.neighbourhood.formulas import CORRELATION, LIKELIHOOD, POWERS, Formula, log_tables
 from recsim.neighbourhood.measures import Measure, Reads, Sizes, measure_named
 from recsim.neighbourhood.rows import (
+    BYTE_SCALE,
     Rows,
     as_bytes,
     column_lengths,
     row_totals,
     transposed,
 )
+from recsim.runtime.compiled import read_only
 from recsim.runtime.workers import Workers
 
 
@@ -59,7 +61,9 @@ def _narrowest(values: np.ndarray, measure: Measure, workers: Workers) -> np.nda
         return np.ones(len(values), np.uint8)
     if measure.centre and measure.formula != CORRELATION:
         return values
-    codes = as_bytes(values, workers)
+    # Pearson is the same for shifted values, so zeros and negative ratings fit in bytes too.
+    lowest = float(values.min(initial=1)) if measure.formula == CORRELATION else 1.0
+    codes = as_bytes(values, 1 - BYTE_SCALE * lowest if -128 < lowest <= 0 else 0, workers)
     return values if codes is None else codes
 
 
@@ -98,7 +102,7 @@ def _formula(measure: Measure, settings: NeighbourSettings, width: int, n_column
         shrinkage=float(shrinkage),
         min_support=float(min(settings.min_support, width + 1)),
         n_columns=float(n_columns),
-        logs=log_tables(n_columns, width if measure.formula == LIKELIHOOD else 0),
+        logs=read_only(log_tables(n_columns, width if measure.formula == LIKELIHOOD else 0)),
     )
 
 

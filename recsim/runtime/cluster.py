@@ -6,16 +6,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from recsim.errors import InputError, RecsimError
+from recsim.errors import ClusterError, InputError
 from recsim.runtime.extras import require
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 120
 _ATTEMPTS = 4
-
-
-class ClusterError(RecsimError):
-    """The Dask cluster can't be reached, or can't finish the work."""
 
 
 @contextmanager

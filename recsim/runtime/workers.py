@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,7 +34,7 @@ class Crew(NamedTuple):
 
         With `at_first`, only that many are under way at the start, and one more with each result.
         """
-        most = 2 * self.size
+        most = 4 * self.size
         waits = (self.submit(function, block) for block in blocks)
         pending = deque(islice(waits, min(at_first or most, most)))
         while pending:
@@ -85,6 +85,9 @@ class Workers:
             with connected(self.dask) as client:
                 shipment = Shipment(client, shared)
                 yield Crew(shipment.count_threads(), shipment.submit)
+            return
+        if self.threads == 1:
+            yield Crew(1, lambda work, block: partial(work, shared, block))
             return
         pool = ThreadPoolExecutor(self.threads, "recsim")
         try:

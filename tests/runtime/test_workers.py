@@ -23,11 +23,11 @@ def test_results_come_in_the_order_of_the_blocks():
 
 
 @pytest.mark.parametrize(
-    ("at_first", "expected"), [(None, [6, 6, 6, 6, 6, 6]), (2, [2, 3, 4, 5, 6, 6])]
+    ("at_first", "expected"), [(None, [4, 4, 4, 4, 4, 4]), (2, [2, 3, 4, 4, 4, 4])]
 )
 def test_only_a_few_blocks_run_ahead_of_the_reader(at_first, expected):
     started = []
-    crew = Crew(3, lambda function, block: started.append(block) or (lambda: block))
+    crew = Crew(1, lambda function, block: started.append(block) or (lambda: block))
     ahead = [len(started) - block for block in crew.map(None, range(100), at_first)]
     assert ahead[:6] == expected
     assert started == list(range(100))

@@ -1,5 +1,0 @@
-"""Moved to lanes.py."""
-
-from recsim.neighbourhood.lanes import prefetch
-
-__all__ = ["prefetch"]
