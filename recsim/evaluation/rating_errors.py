@@ -41,7 +41,7 @@ def _item_means(train: Ratings, values: np.ndarray) -> np.ndarray:
 
 
 def _roots(squared: Comparison) -> Comparison:
-    model, baseline = (Estimate(*(x and x**0.5 for x in side)) for side in squared[:2])
+    model, baseline = (Estimate._make(x and x**0.5 for x in side) for side in squared[:2])
     # a - b = (a^2 - b^2) / (a + b)
     both = model.mean + baseline.mean or 1.0
-    return Comparison(model, baseline, Estimate(*(x and x / both for x in squared.difference)))
+    return Comparison(model, baseline, Estimate._make(x and x / both for x in squared.difference))

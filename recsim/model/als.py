@@ -41,22 +41,21 @@ class Factors:
 def fit_factors(
     ratings: Ratings, liked: np.ndarray, settings: AlsSettings, workers: Workers
 ) -> Factors:
-    if settings.regularization is None:
-        # 100 suits real data of many sizes, but it would shrink a tiny set's factors to nothing.
-        by_size = float(np.clip(0.4 * np.sqrt(np.count_nonzero(liked)), 1, 100))
-        settings = settings.model_copy(update={"regularization": by_size})
+    # 100 suits real data of many sizes, but it would shrink a tiny set's factors to nothing.
+    by_size = float(np.clip(0.4 * np.sqrt(np.count_nonzero(liked)), 1, 100))
+    regularization = settings.regularization or by_size
     items = np.zeros((len(ratings.items), settings.factors), np.float32)
     if liked.any():
-        items = _item_factors(ratings, liked, settings, workers.threads)
+        items = _item_factors(ratings, liked, settings, regularization, workers.threads)
     wide = items.astype(np.float64)
     norms = np.linalg.norm(wide, axis=1)
     inverse_norms = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-30)
-    gram = wide.T @ wide + np.eye(settings.factors) * settings.regularization
+    gram = wide.T @ wide + np.eye(settings.factors) * regularization
     return Factors(items, inverse_norms.astype(np.float32), gram, settings.alpha)
 
 
 def _item_factors(
-    ratings: Ratings, liked: np.ndarray, settings: AlsSettings, threads: int
+    ratings: Ratings, liked: np.ndarray, settings: AlsSettings, regularization: float, threads: int
 ) -> np.ndarray:
     from implicit.cpu.als import AlternatingLeastSquares
     from scipy.sparse import csr_matrix
@@ -66,7 +65,7 @@ def _item_factors(
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(
             factors=settings.factors,
-            regularization=settings.regularization,
+            regularization=regularization,
             alpha=settings.alpha,
             iterations=settings.iterations,
             num_threads=threads,

@@ -6,6 +6,7 @@
 regression on their own ratings, solved on each request, so nothing is stored for a user.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ def fit_baselines(
     with workers.local.sharing(None) as crew:
         for _ in range(_ROUNDS):
             traits[:, 0] = (unexplained + counts * traits[:, 0]) / (counts + bias_penalty)
-            unexplained = sum(crew.map(fit_block, blocks))
+            unexplained = reduce(np.add, crew.map(fit_block, blocks))
     return baselines, residuals
 
 

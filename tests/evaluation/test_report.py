@@ -89,6 +89,12 @@ def test_first_build_shows_its_figures_and_loads_nothing(store, report):
     assert not re.search("https?:|href", page.html)
 
 
+def test_coverage_says_how_many_items_the_lists_could_hold(store, report):
+    store.add_ratings([(item % 4, item) for item in range(200)])
+    recsim.rebuild(store)
+    assert "which have room for 20%" in report(accuracy=False).text["coverage"]
+
+
 def test_heatmap_puts_each_camp_together(store, report):
     store.add_ratings(tastes(users=300, items=30, each=6))
     recsim.rebuild(store)
@@ -160,7 +166,9 @@ def test_catalogue_alone_gets_a_page(store, report):
 def test_tiny_data_gets_a_page_that_says_so(store, report, rows):
     store.add_ratings(rows)
     recsim.rebuild(store)
-    assert "Too little data" in report().text["accuracy"]
+    page = report()
+    assert "Too little data" in page.text["accuracy"]
+    assert "top tenth" not in page.text["long-tail"]
 
 
 def test_searches_alone_get_a_page(store, report):

@@ -103,7 +103,7 @@ def _change(store: Store, build: Build, survey: Survey) -> dict[str, Any] | None
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{key}.") or {prefix + key: True}

@@ -79,4 +79,4 @@ def _spread(wanted: np.ndarray, count: int) -> list[int]:
 
 def _titles(store: Store, keys: list[str]) -> list[str]:
     titles = store.titles(keys)
-    return [titles.get(key) or key for key in keys]
+    return [titles.get(key) or f"item {key}" for key in keys]
