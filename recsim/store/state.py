@@ -58,7 +58,8 @@ def next_revision(connection: sa.Connection) -> int:
 
 
 def lock(connection: sa.Connection, name: str) -> None:
-    connection.execute(_ROW.with_for_update(), {"name": name})
+    """A write, as SQLite has no FOR UPDATE and an Engine may have begun without the write lock."""
+    put(connection, name, number=state.c.number)
 
 
 def lock_bulk(connection: sa.Connection) -> None:

@@ -102,13 +102,11 @@ class Dialect(ABC):
         select = f"SELECT t.key, id FROM {table.name} t WHERE t.key IN ({marks})"
         return self.fetch_on(connection, f"{select} {self.hold_rows if hold else ''}", *keys)
 
+    @abstractmethod
     def add_keys(
         self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
     ) -> dict[str, int]:
         """Their numbers. Those that another writer has just added may be left out."""
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        connection.execute(self.insert_missing(table), rows)
-        return dict(self.find_keys(connection, table, columns["key"], hold=True))
 
     def note_growth(self, connection: sa.Connection, table: sa.Table, rows: int) -> None:  # noqa: B027
         """Tell the planner of an import, where it wouldn't notice in time."""

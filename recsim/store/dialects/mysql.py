@@ -1,8 +1,10 @@
 """MariaDB and MySQL."""
 
+import json
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -26,15 +28,15 @@ _SETTINGS = {"connect_timeout": str(CONNECT_SECONDS), "charset": "utf8mb4"}
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4, "TCP_USER_TIMEOUT": 30_000}
 _CONTENTION = {1020, 1205, 1213}  # Row changed since it was read, lock timeout, deadlock.
 _LONG_STRINGS = f"group_concat_max_len = {256 << 20}"
-_ROWS_A_STATEMENT = 8192  # Well below the smallest usual max_allowed_packet.
+# group_concat cuts silently. Each server obeys one of the comments, for this statement alone.
+_SELECT = f"/*M! SET STATEMENT {_LONG_STRINGS} FOR */ SELECT /*+ SET_VAR({_LONG_STRINGS}) */"
+# Both keep a statement below the smallest usual max_allowed_packet.
+_ROWS_A_STATEMENT = 8192
+_KEYS_A_STATEMENT = 400
 
 
 class Mysql(Dialect):
-    # group_concat cuts silently. Each server obeys one of the comments, for this statement alone.
-    select_joined = (
-        f"/*M! SET STATEMENT {_LONG_STRINGS} FOR */ SELECT /*+ SET_VAR({_LONG_STRINGS}) */ "
-        "count(*), group_concat(packed SEPARATOR '')"
-    )
+    select_joined = f"{_SELECT} count(*), group_concat(packed SEPARATOR '')"
     hold_rows = "LOCK IN SHARE MODE"
 
     def create_engine(self, url: sa.URL) -> sa.Engine:
@@ -91,6 +93,29 @@ class Mysql(Dialect):
             written += count - len(part) if ending else count
         return written
 
+    def find_keys(
+        self, connection: sa.Connection, table: sa.Table, keys: Sequence[str], *, hold: bool
+    ) -> list[tuple[str, int]]:
+        # PyMySQL takes microseconds for each parameter and each row, so they go in strings.
+        ((count, found, numbers),) = self.fetch_on(
+            connection,
+            f"{_SELECT} count(*), group_concat(t.key SEPARATOR X'00'), group_concat(id) "
+            f"FROM {table.name} t WHERE t.key IN ({','.join(map(_literal, keys))}) "
+            f"{self.hold_rows if hold else ''}",
+        )
+        if not count:
+            return []
+        return list(zip(found.decode().split("\0"), json.loads(f"[{numbers}]"), strict=True))
+
+    def add_keys(
+        self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
+    ) -> dict[str, int]:
+        rows = map(",".join, zip(*(map(_literal, own) for own in columns.values()), strict=True))
+        insert = f"INSERT IGNORE INTO {table.name} (`{'`, `'.join(columns)}`) VALUES"
+        while some := list(islice(rows, _KEYS_A_STATEMENT)):
+            connection.exec_driver_sql(f"{insert} ({'),('.join(some)})")
+        return dict(self.find_keys(connection, table, columns["key"], hold=True))
+
     def insert_missing(self, table: sa.Table) -> sa.Insert:
         # IGNORE would also cut a long id, but those are refused before they get here.
         return table.insert().prefix_with("IGNORE")
@@ -110,6 +135,10 @@ class Mysql(Dialect):
         if rows and isinstance(rows[0][0], bytes):  # A key.
             return [(key.decode(), *rest) for key, *rest in rows]
         return rows
+
+
+def _literal(text: str) -> str:
+    return f"X'{text.encode().hex()}'"
 
 
 def _keep_alive(driver: Any, _: object) -> None:
