@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim.data.graph import Graph
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.model.edition import Edition
-from recsim.model.item_graph import Reranked
+from recsim.model.item_graph import ItemGraphs
 from recsim.model.model import Model
 
 LIST_LENGTH = 10
@@ -111,11 +110,11 @@ def drift(survey: Survey, earlier: Model) -> Drift:
     return Drift(lists_kept, _kept(*neighbours))
 
 
-def similarities_among(graph: Graph | Reranked, items: np.ndarray) -> np.ndarray:
+def similarities_among(graphs: ItemGraphs, items: np.ndarray) -> np.ndarray:
     """A symmetric matrix in [0, 1]: each score as a share of its item's best in this set."""
     scores = np.zeros((len(items), len(items)))
     for row, item in enumerate(items):
-        neighbours, strengths = graph.row(item)
+        neighbours, strengths = graphs.similar_to(item)
         _, columns, found = np.intersect1d(items, neighbours, True, return_indices=True)
         if len(found):
             scores[row, columns] = strengths[found] / strengths[found].max()
