@@ -96,7 +96,7 @@ MEASURES = {
         CORRELATION,
         _squares,
         centre="rows",
-        shrinkage=100.0,
+        shrinkage=400.0,  # Ranking on validation data improves up to here, then levels off.
         bounds=_SIGNED,
     ),
     "jaccard": Measure("c / (n_x + n_y - c)", Reads.ENTRIES, UNION, _squares),

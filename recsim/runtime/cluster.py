@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -54,6 +54,12 @@ class Shipment:
         # Dask would search a bare block for tasks of its own.
         call = partial(_call, function, block)
         return partial(self._wait, call, self._copy, self._start(call))
+
+    def close(self) -> None:
+        """Free the workers' memory, and drop the blocks that nobody will wait for."""
+        if self._client.status == "running":
+            with suppress(OSError):
+                self._copy.cancel()
 
     def _send(self) -> Any:
         # To one worker; the others fetch it from there, once each, as they get their first block.

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
@@ -82,8 +82,7 @@ class Workers:
     def sharing(self, shared: Any) -> Iterator[Crew]:
         """A crew for several rounds of blocks. Each Dask worker is sent `shared` once."""
         if self.dask is not None:
-            with connected(self.dask) as client:
-                shipment = Shipment(client, shared)
+            with connected(self.dask) as client, closing(Shipment(client, shared)) as shipment:
                 yield Crew(shipment.count_threads(), shipment.submit)
             return
         if self.threads == 1:
