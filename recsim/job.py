@@ -1,6 +1,7 @@
 """The nightly rebuild: read, build, check, publish."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -8,16 +9,19 @@ import numpy as np
 
 from recsim.config import Config, ConfigSource, load_config
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.errors import BuildRefusedError
+from recsim.errors import BuildRefusedError, DatabaseError
 from recsim.model import archive
+from recsim.model.edition import Edition
 from recsim.model.fitting import build_model
 from recsim.model.parts import Parts
 from recsim.runtime.progress import Progress, log, stage, watching
 from recsim.runtime.workers import Workers
 from recsim.store.builds import Build
-from recsim.store.configured import snapshot_for
-from recsim.store.loading import clear_cache
+from recsim.store.configured import checked_store, snapshot_for, source_for
+from recsim.store.loading import clear_cache, exclusions_of, load_build
 from recsim.store.store import Store
+
+Info = dict[str, Any]
 
 _WATCHED_COUNTS = {"ratings": "ratings", "covered_items": "items with a neighbour"}
 # Where NaN means "none".
@@ -32,12 +36,19 @@ def rebuild(
     A build that fails the check is refused unless `force` is set. `dask` is a client or the
     address of a scheduler.
     """
-    config = load_config(config)
-    with store.rebuild_lock():
-        try:
-            return _build_and_publish(store, config, force, Workers(config.threads, dask))
-        finally:
-            store.prune_builds(config.job.keep_builds, config.job.keep_days)
+    store, config = checked_store(store), load_config(config)
+
+    def check(parts: Parts, info: Info) -> None:
+        live = store.live_state().build
+        if problems := " ".join(_problems(parts, info, live.info if live else None, config)):
+            if not force:
+                raise BuildRefusedError(
+                    f"{problems} Nothing was published. "
+                    "If this is intended, use force=True or --force."
+                )
+            log.warning("Publishing by force. %s", problems)
+
+    return _run(store, config, check, Workers(config.threads, dask))
 
 
 def purge(store: Store, config: ConfigSource = None) -> Build | None:
@@ -45,39 +56,59 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
 
     The settings default to the live build's. Returns None where there is no build to replace.
     """
-    live = store.live_state().build
-    build = None
-    if live is not None:
-        build = rebuild(store, live.info["settings"] if config is None else config, force=True)
-        clear_cache(store, keep=build)
-    store.drop_builds_before(store.revision() if build is None else build.revision)
+    state = checked_store(store).live_state()
+    if state.build is None:
+        store.drop_builds_before(state.revision)
+        return None
+    config = load_config(state.build.info["settings"] if config is None else config)
+    expected = Edition(load_build(store, state.build).parts, exclusions_of(state)).count_ratings()
+
+    def check(parts: Parts, info: Info) -> None:
+        """No build will be left to roll back to, so only the erasures may explain a loss."""
+        if (found := info["counts"]["ratings"]) < (1 - config.job.max_loss) * expected:
+            raise BuildRefusedError(
+                f"The build has {found:,} ratings, where {expected:,} should be left. Nothing was "
+                "published or purged. If this is intended, rebuild by force and purge again."
+            )
+
+    build = _run(store.as_built(state.build), config, check, Workers(config.threads))
+    clear_cache(store, keep=build)
+    store.drop_builds_before(build.revision)
     return build
 
 
-def _build_and_publish(store: Store, config: Config, force: bool, workers: Workers) -> Build:
+def _run(
+    store: Store, config: Config, check: Callable[[Parts, Info], None], workers: Workers
+) -> Build:
     seconds: dict[str, float] = {}
 
     def record(progress: Progress) -> None:
         if progress.seconds is not None:
             seconds[progress.stage] = round(progress.seconds, 3)
 
-    with watching(record):
-        parts, revision = _build(store, config, workers)
-    from_application = bool(config.store.ratings) or not store.has_own_ratings
-    info = _describe(parts) | {"stages": seconds, "application_ratings": from_application}
-    live = store.live_state().build
-    if problems := " ".join(_problems(parts, info, live.info if live else None, config)):
-        if not force:
-            raise BuildRefusedError(
-                f"{problems} Nothing was published. If this is intended, use force=True or --force."
-            )
-        log.warning("Publishing by force. %s", problems)
-    with stage("publishing"):
-        build = store.publish(
-            archive.pack(parts), format=archive.FORMAT, revision=revision, info=info
-        )
+    with store.rebuild_lock(), _then_pruning(store, config):
+        with watching(record):
+            parts, revision = _build(store, config, workers)
+        source = source_for(store, config).ratings_source
+        info = _describe(parts) | {"stages": seconds, "application_ratings": source}
+        check(parts, info)
+        with stage("publishing"):
+            pieces = archive.pack(parts)
+            build = store.publish(pieces, format=archive.FORMAT, revision=revision, info=info)
     log.info("Published build %s. Feedback: %s", build.id, info["feedback_description"])
     return build
+
+
+@contextmanager
+def _then_pruning(store: Store, config: Config) -> Iterator[None]:
+    """After a failure too, as old builds hold erased users. It never changes the outcome."""
+    try:
+        yield
+    finally:
+        try:
+            store.prune_builds(config.job.keep_builds, config.job.keep_days)
+        except DatabaseError as error:
+            log.warning("Older builds are left for the next run to prune. %s", error)
 
 
 def _build(store: Store, config: Config, workers: Workers) -> tuple[Parts, int]:
@@ -94,7 +125,7 @@ def _by_number(store: Store, items: Vocabulary) -> np.ndarray:
     return positions
 
 
-def _describe(parts: Parts) -> dict[str, Any]:
+def _describe(parts: Parts) -> Info:
     counts = {
         "ratings": len(parts.histories.items),
         "users": len(parts.users),
@@ -113,9 +144,7 @@ def _describe(parts: Parts) -> dict[str, Any]:
     }
 
 
-def _problems(
-    parts: Parts, new: dict[str, Any], live: dict[str, Any] | None, config: Config
-) -> Iterator[str]:
+def _problems(parts: Parts, new: Info, live: Info | None, config: Config) -> Iterator[str]:
     has_content = parts.content is not None and len(parts.content.indices)
     if not (new["counts"]["ratings"] or parts.related or has_content):
         yield "The build is empty: there are no ratings or searches. Import some first."

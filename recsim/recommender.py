@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from recsim.errors import DatabaseError, InputError
+from recsim.errors import InputError, RecsimError
 from recsim.model.batches import Audience
 from recsim.model.edition import Edition
 from recsim.model.histories import History
@@ -15,6 +15,7 @@ from recsim.model.questions import Questions
 from recsim.runtime.workers import Workers
 from recsim.serving.follower import Follower
 from recsim.store.builds import Build
+from recsim.store.configured import checked_store
 from recsim.store.store import Store
 
 
@@ -34,11 +35,9 @@ class Recommender(Questions):
     """
 
     def __init__(self, store: Store, *, timeout: float = 1.0) -> None:
-        if not isinstance(store, Store):
-            raise InputError(f"Recommender takes a recsim.Store, not a {type(store).__name__}.")
-        if not 0 < timeout <= 3600:
+        if not (isinstance(timeout, int | float) and 0 < timeout <= 3600):
             raise InputError(f"timeout={timeout!r}: give seconds, above 0 and up to 3600.")
-        self.store = store
+        self.store = checked_store(store)
         self._follower = Follower(store, timeout)
         weakref.finalize(self, self._follower.close)
         self._follower.refresh()
@@ -79,7 +78,7 @@ class Recommender(Questions):
                 rows = follower.ask(follower.timeout, store.history, user_key)
                 return edition.history_of(rows, user)
             records = follower.ask(follower.timeout, store.packed_history, user_key)
-        except DatabaseError:
+        except RecsimError:
             return edition.stored_history(user_key)
         items = by_number.take(records["item_id"], mode="clip")
         return edition.history_from(items, records["rating"], records["time"], user)

@@ -2,7 +2,9 @@ import logging
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+import sqlalchemy as sa
 
 import recsim
 from recsim import job
@@ -117,6 +119,24 @@ def test_purge_leaves_no_trace_in_builds_or_the_cache(store, build_cache):
     store.forget_user("private-person")
     assert recsim.purge(store).info["settings"] == COSINE
     assert [b"private-person" in content for content in copies()] == [False]
+
+
+def test_purge_reads_the_table_that_the_build_came_from_and_keeps_builds_if_that_fails(
+    sqlite_store, tmp_path
+):
+    engine = sa.create_engine(f"sqlite:///{tmp_path}/shop.db", poolclass=sa.NullPool)
+    tomorrow = pd.Timestamp.now() + pd.Timedelta(days=1)  # As when local times are taken for UTC.
+    orders = pd.DataFrame(F, columns=["user", "item"]).assign(time=tomorrow)
+    orders.to_sql("orders", engine, index=False)
+    recsim.rebuild(sqlite_store.reading_from("orders"))
+    sqlite_store.forget_user("u1", "u2", "u3", "u4")
+    purged = recsim.purge(sqlite_store)
+    assert purged.info["counts"]["ratings"] == 3
+
+    orders[:0].to_sql("orders", engine, index=False, if_exists="replace")
+    with pytest.raises(recsim.BuildRefusedError, match="0 ratings, where 3 should be left"):
+        recsim.purge(sqlite_store)
+    assert live_id(sqlite_store) == purged.id
 
 
 def test_a_user_neighbourhood_out_of_proportion_is_skipped_unless_asked_for(monkeypatch):

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 import recsim
+from recsim.serving import follower
 from tests.cases import COSINE, F, ids, pairs
 
 
@@ -84,6 +86,54 @@ def test_a_forgotten_item_is_gone_at_once(rec, store):
     store.forget_item("C")
     assert "C" not in ids(rec.recommend("u1", allow=["C", "D"]) + rec.similar_items("A"))
     assert pairs(rec.explain("u3", "B")) == [("A", 0.8660)]
+    assert rec.recommend(history=["C"], fallback=False) == []
+    assert rec.similar_items("C", fallback=False) == []
+
+
+def test_an_explanation_adds_up_without_naming_a_hidden_item(rec, store):
+    store.hide_item("C")
+    assert pairs(rec.explain("u3", "B")) == [("A", 0.8660), (None, 0.3333)]
+    assert pairs(rec.recommend("u3", 1)) == [("B", 1.1994)]
+
+
+def test_every_thread_sees_each_hide_at_once_while_builds_are_swapped(rec, store):
+    store.hide_item([f"sold-out-{number}" for number in range(5_000)])
+    with ThreadPoolExecutor(9) as pool:
+        rebuilds = pool.submit(lambda: [recsim.rebuild(store, COSINE) for _ in range(3)])
+        for change, best in [(store.hide_item, "C"), (store.show_item, "B")] * 10:
+            change("B")
+            assert set(pool.map(lambda _: rec.similar_items("A")[0].id, range(8))) == {best}
+        rebuilds.result()
+
+
+def test_a_build_published_during_start_up_is_the_one_served(sqlite_store, monkeypatch):
+    sqlite_store.add_ratings(F)
+    builds = [recsim.rebuild(sqlite_store)]
+
+    def publish_once(parts):
+        if len(builds) == 1:
+            builds.append(recsim.rebuild(sqlite_store))
+
+    monkeypatch.setattr(follower, "warm_up", publish_once)
+    with recsim.Recommender(sqlite_store) as rec:
+        assert rec.parts is not None
+        assert rec.status().build.id == builds[1].id
+
+
+def test_no_request_waits_for_the_build_of_another_process(sqlite_store, tmp_path, monkeypatch):
+    sqlite_store.add_ratings(F)
+    first = recsim.rebuild(sqlite_store, COSINE)
+    with recsim.Recommender(sqlite_store) as rec:
+        loaded = threading.Event()
+        monkeypatch.setattr(follower, "warm_up", lambda parts: loaded.wait())
+        monkeypatch.setattr(follower, "_OWN_LOAD_SECONDS", 3600)
+        in_another_process(f"sqlite:///{tmp_path}/shop.db", "recsim.rebuild(store)")
+        sqlite_store.hide_item("B")
+        assert pairs(rec.similar_items("A", 1)) == [("C", 0.5774)]
+        assert rec.status().build.id == first.id
+        loaded.set()
+        rec.refresh()
+        assert rec.status().build.id == first.id + 1
 
 
 def test_changes_by_another_process_arrive_without_a_request(rec, database_url):
@@ -128,7 +178,15 @@ def test_histories_come_from_the_table_that_the_nightly_config_named(store, data
         connection.commit()
         assert pairs(rec.recommend("u9", 1)) == [("A", 0.8660)]
 
-    recsim.rebuild(recsim.Store(engine, ratings="orders"))
+        connection.execute(sa.text("ALTER TABLE orders RENAME TO moved"))
+        connection.commit()
+        assert pairs(rec.recommend("u3", 1)) == [("B", 1.1994)]
+        store.hide_item("B")
+        assert ids(rec.recommend("u3", 1)) == ["D"]
+        assert not rec.status().database_ok
+
+    orders = sa.table("moved", sa.column("user_id"), sa.column("item_id"))
+    recsim.rebuild(recsim.Store(engine, ratings=sa.select(orders)))
     with pytest.raises(recsim.ConfigError, match="same `ratings=`"):
         recsim.Recommender(store)
 

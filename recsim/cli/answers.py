@@ -115,9 +115,14 @@ def show_list(entries: Sequence["Scored"], heading: str, as_json: bool = False) 
 def show_items(
     store: "Store", entries: Sequence["Scored"], heading: str, as_json: bool = False
 ) -> None:
-    titles = store.titles([str(entry.id) for entry in entries])
+    titles = store.titles([str(entry.id) for entry in entries if entry.id is not None])
     rows = [
-        {"id": id_, "title": titles.get(str(id_)), "score": score, "source": source}
+        {
+            "id": id_,
+            "title": "(hidden)" if id_ is None else titles.get(str(id_)),
+            "score": score,
+            "source": source,
+        }
         for id_, score, source in entries
     ]
     show_rows(rows, heading, as_json)

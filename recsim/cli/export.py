@@ -48,6 +48,8 @@ def export(
     """Write recommendations or neighbours to a file or a table."""
     if (file is None) == (table is None):
         raise InputError("Name a file to write, or --table NAME, but not both.")
+    if lists is Lists.users and (where or titles or method != "items"):
+        raise InputError("--where, --method and --titles apply to items, not to --lists users.")
     from recsim.data.writing import write_frames
 
     conditions = options.where_of(where)
@@ -61,7 +63,7 @@ def export(
             frames = rec.similar_items_all(n, where=conditions, fallback=fallback, method=method)
         else:
             frames = rec.similar_users_all(n)
-        if titles and lists is not Lists.users:
+        if titles:
             frames = with_titles(rec.store, frames, "neighbour" if lists is Lists.items else "item")
         rows = write_frames(frames, file) if file else rec.store.write_table(str(table), frames)
     show({"rows": rows, "to": file or table}, f"Wrote {rows:,} rows to {file or table}.", as_json)

@@ -47,7 +47,9 @@ def migrate(
 @commands.command("import")
 def import_(
     subject: Subject,
-    file: Annotated[Path, typer.Argument(help="CSV, JSON Lines, Parquet or xlsx; gzip or zip.")],
+    file: Annotated[
+        Path, typer.Argument(exists=True, help="CSV, JSON Lines, Parquet or xlsx; gzip or zip.")
+    ],
     column: Annotated[
         list[str] | None, _text("ROLE=NAME", "Such as user=buyer, item=3 or rating=. Repeatable.")
     ] = None,

@@ -1,17 +1,6 @@
 """Clustering over the measures of `recsim.similarity`."""
 
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from recsim.clustering.run import Clustering, cluster
-
-__all__ = ["Clustering", "cluster"]
-
-
-def __getattr__(name: str) -> Any:
-    # Imported on first use: a rebuild needs one method from here, without pandas.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from recsim.clustering import run
-
-    return getattr(run, name)
+# A rebuild needs one module from here, and none of the libraries behind the public names.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

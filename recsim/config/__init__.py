@@ -83,7 +83,7 @@ def load_config(source: ConfigSource) -> Config:
     if isinstance(source, Config):
         return source
     if source is None or isinstance(source, Mapping):
-        return Config(**(source or {}))
+        return Config(**{str(key): value for key, value in (source or {}).items()})
     if not isinstance(source, str | os.PathLike):
         raise ConfigError(f"config={source!r}: give a Config, a mapping or a TOML file's path.")
     try:

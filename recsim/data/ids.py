@@ -37,6 +37,8 @@ def key_of(id_: object) -> str:
 
 def keys_of(ids: object, argument: str) -> list[str]:
     """The keys of several ids, or of a single one."""
+    if getattr(ids, "ndim", 1) > 1:  # A DataFrame would give its column names.
+        raise InputError(f"{argument}: this is a table. Give one column of ids.")
     several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
     try:
         return list(map(key_of, ids if several else [ids]))  # type: ignore[call-overload]

@@ -1,7 +1,9 @@
 """Item attributes, and the `where` and `max_per` rules that read them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from recsim.limits import MAX_N, check_count
 from recsim.runtime.compiled import kernel
 
 _OPERATORS = ("all", "min", "max")
+_TRUTHS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 
 
 class Condition(NamedTuple):
@@ -53,15 +56,19 @@ class Attribute:
         mask = np.ones(len(self.indptr) - 1, bool)
         for choices in condition.needs:
             codes = self.values.positions(choices)
-            wanted = np.zeros(len(self.values), bool)
-            wanted[codes[codes != UNKNOWN]] = True
-            mask &= _holding(self.indptr, self.codes, wanted)
+            mask &= self.holding(codes[codes != UNKNOWN])
         if condition.between is not None:
             low, high = condition.between
             mask &= _holding(
                 self.indptr, self.codes, (self.numbers >= low) & (self.numbers <= high)
             )
         return mask
+
+    def holding(self, codes: Sequence[int] | np.ndarray) -> np.ndarray:
+        """A mask of the items that hold any of these values."""
+        wanted = np.zeros(len(self.values), bool)
+        wanted[codes] = True
+        return _holding(self.indptr, self.codes, wanted)
 
 
 def conditions_of(where: Mapping[str, Any]) -> tuple[Condition, ...]:
@@ -91,26 +98,38 @@ class Caps:
             for name, cap in max_per.items()
         ]
 
-    def admit(self, runs: Iterable[np.ndarray], n: int) -> list[list[int]]:
-        """Going down the runs of items, the places in each of the first n that fit."""
-        used: dict[tuple[int, int, int], int] = {}
-        columns = [(column.indptr.data, column.codes.data, cap) for column, cap in self._caps]
-        admitted: list[list[int]] = []
-        for run in runs:
-            admitted.append([])
-            for place, item in enumerate(run.data):
-                if n == 0:
-                    break
-                slots = [
-                    (column, code, cap)
-                    for column, (indptr, codes, cap) in enumerate(columns)
-                    for code in codes[indptr[item] : indptr[item + 1]]
-                ]
-                if all(used.get(slot, 0) < slot[2] for slot in slots):
-                    used.update((slot, used.get(slot, 0) + 1) for slot in slots)
-                    admitted[-1].append(place)
-                    n -= 1
+    def unused(self) -> list[Counter[int]]:
+        """For each cap, how often a list holds each value: never, so far."""
+        return [Counter() for _ in self._caps]
+
+    def admit(self, items: np.ndarray, used: list[Counter[int]], n: int) -> list[int]:
+        """The places of the first n items that fit, which are counted in `used`."""
+        columns = [
+            (column.indptr.data, column.codes.data, cap, counts)
+            for (column, cap), counts in zip(self._caps, used, strict=True)
+        ]
+        admitted: list[int] = []
+        for place, item in enumerate(items.data):
+            if len(admitted) == n:
+                break
+            slots = [
+                (counts, code, cap)
+                for indptr, codes, cap, counts in columns
+                for code in codes[indptr[item] : indptr[item + 1]]
+            ]
+            if all(counts[code] < cap for counts, code, cap in slots):
+                for counts, code, _ in slots:
+                    counts[code] += 1
+                admitted.append(place)
         return admitted
+
+    def full(self, used: list[Counter[int]]) -> np.ndarray:
+        """A mask of the items that no longer fit."""
+        masks = [
+            column.holding([code for code, count in counts.items() if count == cap])
+            for (column, cap), counts in zip(self._caps, used, strict=True)
+        ]
+        return np.logical_or.reduce(masks)
 
 
 def _condition(name: str, wanted: Any) -> Condition:
@@ -134,14 +153,14 @@ def _value_keys(values: Any) -> tuple[str, ...]:
 
 
 def _value_key(value: Any) -> str:
-    """As with ids, 5, 5.0 and "5" are one value."""
+    """As with ids, 5, 5.0 and "5" are one value. So are True, "true" and 1."""
     if isinstance(value, str):
-        return value
+        return _TRUTHS.get(value, value)
     if isinstance(value, bool | np.bool_):
-        return "true" if value else "false"
-    if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
-    if isinstance(value, Iterable):
+    if isinstance(value, float | np.floating | Decimal):
+        return str(int(value) if float(value).is_integer() else float(str(value)))
+    if value is None or isinstance(value, Iterable):
         raise InputError(f"where: {value!r} is not a value. Use text, a number or a bool.")
     return str(value)
 

@@ -149,7 +149,7 @@ def _rank_block(batch: _Batch, rows: np.ndarray) -> Lists:
     for at, row in enumerate(rows.tolist()):
         history = histories.of(row, UNKNOWN if row == UNKNOWN else audience.built_as.item(row))
         tier = scorer_for(method).rank(edition, history), method
-        runs = [ranked for ranked, _ in rules.runs([tier], history.items, shape[1])]
+        runs = [ranked for ranked, _ in rules.runs([tier], rules.eligible, history.items, shape[1])]
         items, scores = map(np.concatenate, zip(*runs, strict=True))
         lists.items[at, : len(items)], lists.scores[at, : len(items)] = items, scores
         lists.scored[at] = len(runs[0][0])

@@ -30,21 +30,33 @@ class Exclusions(NamedTuple):
 class Edition:
     """Immutable, so a question that holds one never mixes two builds."""
 
-    def __init__(self, parts: Parts, exclusions: Exclusions) -> None:
+    def __init__(
+        self, parts: Parts, exclusions: Exclusions, earlier: "Edition | None" = None
+    ) -> None:
         self.parts = parts
         self.exclusions = exclusions
-        items = parts.items
-        self.erased_users = frozenset(
-            parts.users.positions_of_fingerprints(exclusions.erased_users)
-        )
+        users, items = parts.users, parts.items
+        self.erased_users = frozenset(users.positions_of_fingerprints(exclusions.erased_users))
         self._erased_items = list(items.positions_of_fingerprints(exclusions.erased_items))
-        hidden = items.positions(exclusions.hidden)
-        shown = np.ones(len(items), bool)
-        shown[hidden[hidden != UNKNOWN]] = shown[self._erased_items] = False
-        self.shown = read_only(shown)
         self.item_position, self.item_id = items.lookups
+        if self._erased_items:
+            self.item_position = partial(_unless, self.item_position, set(self._erased_items))
+
+        # From an earlier edition, only the changes are looked up: a shop may hide half its items.
+        self._hidden: np.ndarray = earlier._hidden.copy() if earlier else np.zeros(len(items), bool)
+        changed = items.positions(
+            exclusions.hidden ^ (earlier.exclusions.hidden if earlier else set())
+        )
+        self._hidden[changed[changed != UNKNOWN]] ^= True
+        shown = ~self._hidden
+        shown[self._erased_items] = False
+        self.shown = read_only(shown)
         self.matching = lru_cache(_CACHED_FILTERS)(partial(_matching, parts.attributes, shown))
         self._boards: list[Board] = []
+
+    def under(self, exclusions: Exclusions) -> "Edition":
+        """The same build, under later exclusions."""
+        return Edition(self.parts, exclusions, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Edition, (self.parts, self.exclusions)
@@ -73,6 +85,14 @@ class Edition:
         items, levels = read_only(history.items[keep]), read_only(history.levels[keep])
         values = None if history.values is None else read_only(history.values[keep])
         return History(user, items, levels, values)
+
+    def count_ratings(self) -> int:
+        """Those of the build that have not been erased."""
+        histories = self.parts.histories
+        kept = ~np.isin(histories.items, self._erased_items)
+        for user in self.erased_users:
+            kept[histories.indptr[user] : histories.indptr[user + 1]] = False
+        return int(kept.sum())
 
     def history_of(self, rows: Sequence[Row], user: int = UNKNOWN) -> History:
         """A history from rows that name each item once."""
@@ -114,6 +134,10 @@ def scored(ids: Iterable[Any], scores: np.ndarray, source: str) -> Iterable[Scor
     # A named tuple's own constructor is written in Python, and would double a short call's time.
     make: Callable[..., Scored] = tuple.__new__
     return map(make, repeat(Scored), zip(ids, scores.tolist(), repeat(source)))
+
+
+def _unless(position_of: Callable[[str], int], erased: set[int], key: str) -> int:
+    return UNKNOWN if (position := position_of(key)) in erased else position
 
 
 def _matching(

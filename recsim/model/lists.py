@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recsim.data.ids import FROM_KEY, Id, fits, keys_of
+from recsim.data.ids import FROM_KEY, Id, fingerprint, fits, keys_of
 from recsim.data.scored import Scored
 from recsim.data.vocabulary import UNKNOWN
 from recsim.limits import MAX_N, check_count
@@ -40,7 +40,7 @@ class Rules:
         self.fallback = fallback
         self.offset = check_count("offset", offset, MAX_N)
         self.end = self.offset + check_count("n", n, MAX_N)
-        self.caps = None if max_per is None else Caps(edition.parts.attributes, max_per)
+        self.caps = Caps(edition.parts.attributes, max_per) if max_per else None
         conditions = () if where is None else conditions_of(where)
         self.eligible = edition.matching(conditions) if conditions else edition.shown
         self.unknown_allowed: Collection[str] = ()
@@ -55,7 +55,7 @@ class Rules:
         """The page of entries that the tiers give in turn, leaving out `skip` and `skip_keys`."""
         if self.caps is None:
             entries: list[Scored] = []
-            for ranked, source in self.runs(tiers, skip, self.end):
+            for ranked, source in self.runs(tiers, self.eligible, skip, self.end):
                 entries += self.edition.scored_items(ranked, source)
         else:
             entries = self._capped(tiers, skip, self.caps)
@@ -63,12 +63,14 @@ class Rules:
             entries += self._unknown_entries(skip_keys)
         return entries[self.offset : self.end]
 
-    def runs(self, tiers: list[Tier], skip: np.ndarray, n: int) -> list[tuple[Ranked, str]]:
+    def runs(
+        self, tiers: list[Tier], eligible: np.ndarray, skip: np.ndarray, n: int
+    ) -> list[tuple[Ranked, str]]:
         """Up to n positions in all: a run from each tier that is needed, then popular items."""
         board = self.edition.board()
         runs = []
         for rank, source in tiers:
-            ranked = rank(self.eligible, skip, n, board)
+            ranked = rank(eligible, skip, n, board)
             runs.append((ranked, source))
             n -= len(ranked[0])
             if n == 0:
@@ -76,7 +78,7 @@ class Rules:
             skip = read_only(np.concatenate((skip, ranked[0])))
         if n and self.fallback:
             _, order, shares = self.edition.parts.popularity
-            runs.append((in_order(order, shares)(self.eligible, skip, n, board), "popular"))
+            runs.append((in_order(order, shares)(eligible, skip, n, board), "popular"))
         self.edition.release(board)
         return runs
 
@@ -99,26 +101,28 @@ class Rules:
         return np.fromiter(map(self.edition.item_position, keys), np.int32, len(keys))
 
     def _capped(self, tiers: list[Tier], skip: np.ndarray, caps: Caps) -> list[Scored]:
-        """Rank deeper and deeper, until enough entries fit under the caps or none are left."""
-        depth = 4 * self.end
+        """Rank in rounds, each without the items that hold a value which is full by then."""
+        entries: list[Scored] = []
+        eligible, used = self.eligible, caps.unused()
         while True:
-            runs = self.runs(tiers, skip, depth)
-            admitted = caps.admit([ranked[0] for ranked, _ in runs], self.end)
-            if sum(map(len, admitted)) == self.end or sum(len(run[0][0]) for run in runs) < depth:
-                return [
-                    entry
-                    for ((items, scores), source), kept in zip(runs, admitted, strict=True)
-                    for entry in self.edition.scored_items((items[kept], scores[kept]), source)
-                ]
-            depth *= 8
+            depth = 4 * (self.end - len(entries))
+            runs = self.runs(tiers, eligible, skip, depth)
+            for (items, scores), source in runs:
+                kept = caps.admit(items, used, self.end - len(entries))
+                entries += self.edition.scored_items((items[kept], scores[kept]), source)
+            ranked = [items for (items, _), _ in runs]
+            if len(entries) == self.end or sum(map(len, ranked)) < depth:
+                return entries
+            skip = read_only(np.concatenate([skip, *ranked]))
+            eligible = read_only(eligible & ~caps.full(used))
 
     def _unknown_entries(self, skip_keys: Collection[str]) -> Iterator[Scored]:
         kind = self.edition.parts.items.kind
-        hidden = self.edition.exclusions.hidden
+        hidden, _, _, erased = self.edition.exclusions
         ids = [
             FROM_KEY[kind](key) if fits(key, kind) else key
             for key in self.unknown_allowed
-            if key not in hidden and key not in skip_keys
+            if not (key in hidden or key in skip_keys or (erased and fingerprint(key) in erased))
         ]
         ids.sort(key=lambda id_: (isinstance(id_, str), id_))
         return (Scored(id_, 0.0, "popular") for id_ in ids)

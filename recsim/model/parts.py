@@ -22,7 +22,7 @@ _HOW_TO_GET = {
     "predictor": "rating prediction. It needs ratings with values, and no `ratings = false`",
     "factors": "ALS factors. Add an [als] table to the config",
     "content": "content neighbours. Add items with titles or attributes",
-    "related": "related searches. Add a query log",
+    "related": "related searches. It needs a query log, and no `queries = false`",
 }
 
 

@@ -116,7 +116,8 @@ class Questions(ABC):
     ) -> list[Scored]:
         """What each past item adds to the item's score, largest first.
 
-        With `method="users"` the entries are the neighbours who like it.
+        Hidden past items share one entry, whose id is None. With `method="users"` the entries are
+        the neighbours who like it.
         """
         edition = self._edition()
         position = edition.item_position(key_of(item))
@@ -137,20 +138,20 @@ class Questions(ABC):
         self, query: str, n: int = 5, **ranking: Unpack[QueryRanking]
     ) -> list[Scored]:
         """Up to n searches related to this one."""
-        related, blocked = self._searches()
-        return related.related(query, check_count("n", n, MAX_N), blocked=blocked, **ranking)
+        n, (related, blocked) = check_count("n", n, MAX_N), _searches(self._edition())
+        return related.related(query, n, blocked=blocked, **ranking) if related else []
 
     def explain_query(
         self, query: str, suggestion: str, **ranking: Unpack[QueryRanking]
     ) -> ScoreParts | None:
         """The parts of a related search's score, or None if it is no suggestion for the query."""
-        related, blocked = self._searches()
-        return related.explain(query, suggestion, blocked=blocked, **ranking)
+        related, blocked = _searches(self._edition())
+        return related.explain(query, suggestion, blocked=blocked, **ranking) if related else None
 
     def query_clusters(self) -> list[QueryCluster]:
         """The groups of queries that can be suggested."""
-        related, blocked = self._searches()
-        return related.clusters(blocked=blocked)
+        related, blocked = _searches(self._edition())
+        return related.clusters(blocked=blocked) if related else []
 
     def items_for_query(
         self,
@@ -166,8 +167,10 @@ class Questions(ABC):
         """Up to n items that the searchers of this query, and of its neighbours, clicked."""
         edition = self._edition()
         rules = Rules(edition, n, allow, deny, where, False, max_per, offset)
-        related = edition.parts.need("related")
-        items, scores, source = related.item_scores(query, blocked=edition.exclusions.blocked)
+        related, blocked = _searches(edition)
+        if related is None:
+            return []
+        items, scores, source = related.item_scores(query, blocked=blocked)
         return rules.make_list([(scorers.by_scores(items, scores), source)], NO_ITEMS)
 
     def recommend_all(
@@ -224,13 +227,18 @@ class Questions(ABC):
         ratings: dict[str, float | None]
         if isinstance(history, Mapping):
             ratings = {key_of(item): checked_rating(value) for item, value in history.items()}
+        elif getattr(getattr(history, "index", None), "inferred_type", None) == "string":
+            raise InputError("history: for a Series of ratings by item, give series.to_dict().")
         else:
             ratings = dict.fromkeys(keys_of(history, "history"))
         return edition.history_of([(key, rating, NO_TIME) for key, rating in ratings.items()])
 
-    def _searches(self) -> tuple[RelatedSearches, frozenset[str]]:
-        edition = self._edition()
-        return edition.parts.need("related"), edition.exclusions.blocked
+
+def _searches(edition: Edition) -> tuple[RelatedSearches | None, frozenset[str]]:
+    """An empty log is a normal case, as on a shop's first day. Having turned it off is not."""
+    if edition.parts.settings.get("queries") is False:
+        edition.parts.need("related")
+    return edition.parts.related, edition.exclusions.blocked
 
 
 def _similar_items(rules: Rules, key: str, method: str) -> list[Scored]:

@@ -31,7 +31,7 @@ class Scorer(NamedTuple):
 
 
 def scorer_for(method: str) -> Scorer:
-    if method not in _SCORERS:
+    if not isinstance(method, str) or method not in _SCORERS:
         raise InputError(f"There is no method {method!r}. {nearest_hint(method, _SCORERS)}")
     return _SCORERS[method]
 
@@ -157,9 +157,11 @@ def _by_all_scores(scores: np.ndarray) -> Rank:
 def _largest_first(
     edition: Edition, items: np.ndarray, amounts: np.ndarray, source: str
 ) -> list[Scored]:
-    order = np.argsort(-amounts, kind="stable")
-    order = order[amounts[order] != 0]
-    return list(edition.scored_items((items[order], amounts[order]), source))
+    """Hidden items still count, but as one entry without an id."""
+    shown = edition.shown[items]
+    entries = list(edition.scored_items((items[shown], amounts[shown]), source))
+    entries.append(Scored(None, float(amounts[~shown].sum()), source))
+    return sorted((entry for entry in entries if entry.score), key=lambda entry: -entry.score)
 
 
 _SCORERS = {

@@ -14,7 +14,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` if all goes well."""
     target = Path(path)
     # It keeps the suffix, from which writers choose a format.
-    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    temporary = target.parent / f".{secrets.token_hex(4)}.{target.name}"
     try:
         try:
             yield temporary

@@ -24,13 +24,13 @@ _starting = threading.Lock()
 class Errand(Generic[Result]):
     """Runs `function(*arguments)` on another thread, starting now; or on this one, if `here`."""
 
-    __slots__ = ("_arguments", "_busy", "_error", "_function", "_result", "started")
+    __slots__ = ("_arguments", "_busy", "_function", "_result", "error", "started")
 
     def __init__(
         self, function: Callable[..., Result], *arguments: Any, here: bool = False
     ) -> None:
         self._function, self._arguments = function, arguments
-        self._error: BaseException | None = None
+        self.error: BaseException | None = None
         self._busy = threading.Lock()
         self._busy.acquire()
         self.started = time.monotonic()
@@ -51,15 +51,15 @@ class Errand(Generic[Result]):
     def result(self, timeout: float) -> Result:
         if not self.wait(timeout):
             raise TimeoutError(f"no answer within {timeout:g} s")
-        if self._error is not None:
-            raise self._error
+        if self.error is not None:
+            raise self.error
         return self._result
 
     def _run(self, inbox: "SimpleQueue[Errand[Any]] | None") -> None:
         try:
             self._result = self._function(*self._arguments)
         except BaseException as error:
-            self._error = error
+            self.error = error
         _running.discard(self)
         if inbox is not None:
             _idle_inboxes.append(inbox)  # Before the caller wakes, so its next errand finds it.

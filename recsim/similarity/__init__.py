@@ -1,31 +1,6 @@
 """Similarity for every kind of object."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from recsim.similarity.compare import distances, pairwise, top_k
-    from recsim.similarity.near_duplicates import duplicates
-    from recsim.similarity.registry import measures, register
-
-__all__ = ["distances", "duplicates", "measures", "pairwise", "register", "top_k"]
-
-# Imported on first use: a rebuild needs content neighbours from here, and none of these.
-_HOMES = {
-    "distances": "compare",
-    "duplicates": "near_duplicates",
-    "measures": "registry",
-    "pairwise": "compare",
-    "register": "registry",
-    "top_k": "compare",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# A rebuild needs one module from here, and none of the libraries behind the public names.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

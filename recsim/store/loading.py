@@ -10,11 +10,13 @@ from platformdirs import user_cache_path
 
 from recsim.errors import DamagedBuildError
 from recsim.model import archive
+from recsim.model.edition import Exclusions
 from recsim.model.model import Model, map_parts
 from recsim.model.parts import Parts
 from recsim.runtime.files import replacing
 from recsim.runtime.progress import log
 from recsim.store.builds import Build
+from recsim.store.state import LiveState
 from recsim.store.store import Store
 
 _SUFFIX = ".recsim"
@@ -33,6 +35,10 @@ def load_build(store: Store, build: Build) -> Model:
     for chunk in store.build_chunks(build):
         content += chunk
     return Model(archive.unpack(Parts, content, f"Build {build.id}"))
+
+
+def exclusions_of(state: LiveState) -> Exclusions:
+    return Exclusions(state.hidden, state.blocked, state.erased_users, state.erased_items)
 
 
 def clear_cache(store: Store, keep: Build) -> None:

@@ -1,5 +1,6 @@
 import math
 import uuid
+from decimal import Decimal
 
 import pandas as pd
 import pytest
@@ -19,6 +20,43 @@ def model():
         }
     )
     return recsim.fit(F, COSINE, items=items)
+
+
+@pytest.mark.parametrize(
+    ("where", "wanted"),
+    [
+        *[({"new": spelt}, "BE") for spelt in (True, 1, "True", "true")],
+        ({"price": [Decimal("5.00"), Decimal("7.50")]}, "BD"),
+    ],
+)
+def test_a_value_matches_in_any_spelling(model, where, wanted):
+    assert ids(model.recommend(where=where)) == list(wanted)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"deny": pd.DataFrame({"item": ["A"]})},
+        {"history": pd.Series({"A": 5, "B": 4})},
+        {"where": {"new": None}},
+        {"method": ["items"]},
+    ],
+)
+def test_an_argument_that_would_be_misread_is_refused(model, arguments):
+    with pytest.raises(recsim.InputError):
+        model.recommend(**arguments)
+
+
+def test_a_cap_that_cannot_be_filled_reaches_past_a_long_run_of_one_value():
+    items = pd.DataFrame({"item": range(500), "shelf": [0] * 498 + [1, 2]})
+    model = recsim.fit(None, {"content": False}, items=items)
+    assert ids(model.recommend(max_per={"shelf": 2})) == [0, 1, 498, 499]
+
+
+def test_an_empty_log_gives_no_suggestions_but_one_that_is_turned_off_says_so(model):
+    assert model.related_queries("tent") == model.items_for_query("tent") == []
+    with pytest.raises(recsim.NotBuiltError, match="queries = false"):
+        recsim.fit(F, {"queries": False}).related_queries("tent")
 
 
 def test_seen_items_do_not_return(model):

@@ -1,0 +1,2 @@
+from .run import Clustering as Clustering
+from .run import cluster as cluster
