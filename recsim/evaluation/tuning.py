@@ -32,7 +32,7 @@ _LADDERS = {
     "backwards": (0.0, 0.15, 0.35, 0.6, 1.0),
     "fade": (0.0, 0.2, 0.4, 0.7, 1.0, 1.5),
     "a": (0.2, 0.4, 0.55, 0.7, 0.85, 1.0),
-    "g": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
+    "g": (0.0, 0.3, 0.6, 0.9),
     "prior": (0.0, 10.0, 30.0, 100.0),
     "shrinkage": (0.0, 2.0, 10.0, 50.0),
 }
@@ -44,6 +44,8 @@ _RIVALS = ("damped_cosine", "cosine", "jaccard", "bm25", "llr")
 _RATINGS_A_BUDGET_SECOND = 50_000
 _LEAST_RATINGS = 200_000
 _MOST_SCORED_USERS = 40_000
+# A smaller gain can be significant on many users, and still be a quirk of how the split was cut.
+_LEAST_STEP = 0.005
 _CONFIRMING_ERRORS = 2.5
 _NEXT_TRIAL_MARGIN = 2  # A step up in k or window can double a trial's time.
 
@@ -180,7 +182,8 @@ def _steering_score(trial: Trial) -> float:
 
 
 def _is_step_up(trial: Trial, best: Trial) -> bool:
-    return _is_gain((trial.ndcg - best.ndcg)[::2], standard_errors=1)
+    is_worthwhile = _steering_score(trial) > (1 + _LEAST_STEP) * _steering_score(best)
+    return is_worthwhile and _is_gain((trial.ndcg - best.ndcg)[::2], standard_errors=1)
 
 
 def _is_gain(differences: np.ndarray, standard_errors: float) -> bool:
