@@ -1,7 +1,6 @@
 """The item neighbourhood behind `recommend` and `similar_items`."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,25 +13,11 @@ from recsim.model.time_evidence import EXACT_TIMES, count_likes, trends, weigh_t
 from recsim.neighbourhood.moments import timelines_of
 from recsim.neighbourhood.rated import neighbours_of
 from recsim.neighbourhood.timeline import timeline_neighbours
-from recsim.runtime.compiled import read_only
 from recsim.runtime.workers import Workers
 
 # To look similar, a neighbour must owe less to its popularity than it may to be a good bet.
 _SIMILAR_B = 0.75
 _SIMILAR_PRIOR = 20
-
-
-class Reranked(NamedTuple):
-    """A graph whose scores are multiplied by a factor of the neighbour, as its rows are read."""
-
-    graph: Graph
-    factors: np.ndarray  # float32
-
-    def row(self, position: int) -> tuple[np.ndarray, np.ndarray]:
-        items, scores = self.graph.row(position)
-        scores = scores * self.factors.take(items)
-        order = np.lexsort((items, -scores))
-        return read_only(items.take(order)), read_only(scores.take(order))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +33,6 @@ class ItemGraphs:
         if self.similar_factors is None:
             return items, scores
         return items, scores * self.similar_factors.take(items)
-
-    @property
-    def similar(self) -> Graph | Reranked:
-        """The rows for `similar_items`."""
-        if self.similar_factors is None:
-            return self.scoring
-        return Reranked(self.scoring, self.similar_factors)
 
 
 def fit_item_graphs(
