@@ -53,7 +53,12 @@ def upgrade() -> None:
         sa.Column("item_id", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("cells", TEXT, nullable=False),
     )
-    _create("recsim_hidden", sa.Column("key", KEY, primary_key=True))
+    _create(
+        "recsim_hidden",
+        sa.Column("key", KEY, primary_key=True),
+        sa.Column("shown", sa.SmallInteger, nullable=False),
+        sa.Column("revision", sa.BigInteger, nullable=False),
+    )
     _create(
         "recsim_blocked",
         sa.Column("fingerprint", NAME, primary_key=True),
@@ -66,8 +71,9 @@ def upgrade() -> None:
         sa.Column("time", sa.BigInteger, nullable=False),
         sa.Column("revision", sa.BigInteger, nullable=False),
     )
-    if op.get_context().as_sql or not sa.inspect(op.get_bind()).get_indexes("recsim_erasures"):
-        op.create_index("recsim_erasures_revision", "recsim_erasures", ["revision"])
+    for table in "recsim_hidden", "recsim_erasures":
+        if op.get_context().as_sql or not sa.inspect(op.get_bind()).get_indexes(table):
+            op.create_index(f"{table}_revision", table, ["revision"])
     _create(
         "recsim_builds",
         sa.Column("id", sa.Integer, primary_key=True),

@@ -35,13 +35,13 @@ class ApplicationRatings:
                 "ratings= takes a table's name, SQL text or a SQLAlchemy select, "
                 f"not a {type(source).__name__}."
             )
-        self._source = source
+        self.source = source
         self._selects: Selects | None = None
         self._erased_items: tuple[int, dict[str, int]] = -1, {}  # As of a revision.
 
     def read(self, connections: list[sa.Connection]) -> Ratings:
         connection = connections[0]
-        if (selects := selects_for(connection, self._source)) is None:
+        if (selects := selects_for(connection, self.source)) is None:
             return collect_ratings(None)
         keys, kinds, columns = _gather(connections, selects)
         for subject, own in keys.items():
@@ -70,7 +70,7 @@ class ApplicationRatings:
         return list({row[0]: row for row in history}.values())
 
     def _rows_of(self, database: Database, user_key: str) -> list[Any]:
-        selects = self._selects or database.read(lambda own: selects_for(own, self._source))
+        selects = self._selects or database.read(lambda own: selects_for(own, self.source))
         self._selects = selects
         if selects is None or (query := selects.of_user(user_key)) is None:
             return []

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from recsim.data.times import EPOCH, MICROSECOND
 from recsim.errors import DamagedBuildError, DatabaseError, NotBuiltError
 from recsim.store import dialects, state
-from recsim.store.database import Database
+from recsim.store.database import Database, Work
 from recsim.store.schema import builds, chunks
 
 _CHUNK_BYTES = 1 << 20  # Escaped, it still fits the smallest usual max_allowed_packet.
@@ -61,7 +61,13 @@ def publish(
             raise DatabaseError(f"Build {number} was pruned while it was stored. Rebuild again.")
         return build
 
-    return database.change(go_live)
+    return make_live(database, go_live)
+
+
+def make_live(database: Database, work: Work[Build]) -> Build:
+    build = database.write(work)
+    database.announce(build.token)
+    return build
 
 
 def contents(database: Database, build: Build) -> Iterator[bytes]:

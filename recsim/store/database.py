@@ -48,8 +48,11 @@ class Database:
     def change(self, work: Work[Result]) -> Result:
         """A write that this process's Recommenders must hear of."""
         result = self.write(work)
-        changes.announce()
+        self.announce()
         return result
+
+    def announce(self, live_token: str | None = None) -> None:
+        changes.announce(live_token)
 
     def check_schema(self) -> None:
         if not self._checked:

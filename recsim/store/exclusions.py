@@ -10,7 +10,9 @@ from recsim.store.schema import blocked, hidden
 from recsim.store.state import LiveState
 
 
-def live_state(connection: sa.Connection, erased_since: int | None) -> LiveState:
+def live_state(
+    connection: sa.Connection, erased_since: int | None, earlier: LiveState | None
+) -> LiveState:
     revision = state.get(connection, "revision").number
     build = builds.live(connection)
     since = build.revision if build else revision
@@ -18,7 +20,7 @@ def live_state(connection: sa.Connection, erased_since: int | None) -> LiveState
     return LiveState(
         revision,
         build,
-        frozenset(connection.scalars(sa.select(hidden.c.key))),
+        _hidden(connection, earlier if earlier and earlier.revision <= revision else None),
         blocked_queries(connection),
         frozenset(erasures.since(connection, "user", since)),
         frozenset(erasures.since(connection, "item", since)),
@@ -26,17 +28,19 @@ def live_state(connection: sa.Connection, erased_since: int | None) -> LiveState
 
 
 def hide(connection: sa.Connection, item_keys: Sequence[str]) -> None:
-    _insert(connection, hidden, [{"key": key} for key in item_keys])
+    revision = _mark(connection, item_keys, shown=0)
+    if rows := [{"key": key, "shown": 0, "revision": revision} for key in item_keys]:
+        connection.execute(dialects.of(connection).insert_missing(hidden), rows)
 
 
 def show(connection: sa.Connection, item_keys: Sequence[str]) -> None:
-    state.next_revision(connection)
-    keys.delete_among(connection, hidden.c.key, item_keys)
+    _mark(connection, item_keys, shown=1)
 
 
 def block(connection: sa.Connection, queries: Sequence[str]) -> None:
-    rows = [{"fingerprint": fingerprint(query), "text": query} for query in queries]
-    _insert(connection, blocked, rows)
+    state.next_revision(connection)
+    if rows := [{"fingerprint": fingerprint(query), "text": query} for query in queries]:
+        connection.execute(dialects.of(connection).insert_missing(blocked), rows)
 
 
 def unblock(connection: sa.Connection, queries: Sequence[str]) -> None:
@@ -48,7 +52,18 @@ def blocked_queries(connection: sa.Connection) -> frozenset[str]:
     return frozenset(connection.scalars(sa.select(blocked.c.text)))
 
 
-def _insert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, str]]) -> None:
-    state.next_revision(connection)  # First, as its lock puts these writers in a queue.
-    if rows:
-        connection.execute(dialects.of(connection).insert_missing(table), rows)
+def _mark(connection: sa.Connection, item_keys: Sequence[str], shown: int) -> int:
+    revision = state.next_revision(connection)  # First, as its lock puts these writers in a queue.
+    change = hidden.update().where(hidden.c.shown != shown).values(shown=shown, revision=revision)
+    for part in keys.in_parts(item_keys):
+        connection.execute(change.where(hidden.c.key.in_(part)))
+    return revision
+
+
+def _hidden(connection: sa.Connection, earlier: LiveState | None) -> frozenset[str]:
+    if earlier is None:
+        return frozenset(connection.scalars(sa.select(hidden.c.key).filter_by(shown=0)))
+    changed = sa.select(hidden.c.key, hidden.c.shown).where(hidden.c.revision > earlier.revision)
+    rows = connection.execute(changed).all()
+    flipped = {key for key, shown in rows if bool(shown) == (key in earlier.hidden)}
+    return earlier.hidden ^ flipped if flipped else earlier.hidden

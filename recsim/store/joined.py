@@ -28,11 +28,9 @@ class JoinedDatabase(Database):
         super().check_schema()
         self._own._checked = True
 
-    def change(self, work: Work[Result]) -> Result:
-        result = self.write(work)
+    def announce(self, live_token: str | None = None) -> None:
         if transaction := self._connection().get_transaction():
-            changes.announce_after(transaction)
-        return result
+            changes.announce_after(transaction, live_token)
 
     def run(self, work: Work[Result], *, write: bool) -> Result:
         try:

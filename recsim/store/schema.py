@@ -130,7 +130,14 @@ catalogue = _table(
     sa.Column("cells", TEXT, nullable=False),  # A JSON object: column name to value.
 )
 
-hidden = _table("hidden", sa.Column("key", KEY, primary_key=True))
+# A row stays when its item is shown again, so that workers need read only what has changed.
+hidden = _table(
+    "hidden",
+    sa.Column("key", KEY, primary_key=True),
+    sa.Column("shown", sa.SmallInteger, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Index(f"{PREFIX}hidden_revision", "revision"),
+)
 
 blocked = _table(
     "blocked",

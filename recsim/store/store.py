@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,7 +16,7 @@ from recsim.data.query_text import normalise
 from recsim.data.reading import Reader, ReadOptions, read_items, read_ratings, read_searches
 from recsim.data.searches import ABSENT
 from recsim.data.times import NO_TIME
-from recsim.errors import InputError, RebuildRunningError
+from recsim.errors import ConfigError, InputError, RebuildRunningError, RecsimError
 from recsim.limits import check_count
 from recsim.runtime.workers import Workers
 from recsim.store import (
@@ -90,6 +90,25 @@ class Store:
         view = self._view()
         view._application = ApplicationRatings(ratings)
         return view
+
+    def as_built(self, build: Build) -> Self:
+        """A store that reads ratings from where this build's came."""
+        source = build.info.get("application_ratings")
+        if not source or not self.has_own_ratings:
+            return self
+        if isinstance(source, str):
+            return self.reading_from(source)
+        raise ConfigError(
+            f"Build {build.id} was made from the application's own ratings. "
+            "Open the Store with the same `ratings=`, so that live histories come from there too."
+        )
+
+    @property
+    def ratings_source(self) -> str | bool:
+        """For a build to record: False for own ratings, else the text, or True for a select."""
+        if self._application is None:
+            return False
+        return source if isinstance(source := self._application.source, str) else True
 
     @property
     def has_own_ratings(self) -> bool:
@@ -230,8 +249,12 @@ class Store:
     def forget_user(self, *users: Any) -> None:
         """Delete their ratings and searches. Only rows dated after this are ever let in again."""
         latest = dict.fromkeys(_keys(users, "user"), NO_TIME)
-        if self._application is not None:
-            latest = {key: max([NO_TIME, *(row[2] for row in self.history(key))]) for key in latest}
+        live = self._database.read(builds.live)
+        # The application's rows may be dated ahead. If they can't be read, the erasure goes on.
+        with suppress(RecsimError):
+            source = self.as_built(live) if live else self
+            for key in [] if source.has_own_ratings else latest:
+                latest[key] = max([NO_TIME, *(row[2] for row in source.history(key))])
         self._database.change(partial(erasures.forget, subject="user", latest=latest))
 
     def forget_item(self, *items: Any) -> None:
@@ -247,7 +270,7 @@ class Store:
 
     def rollback(self) -> Build:
         """Make the build that the live one replaced live again."""
-        return self._database.change(builds.rollback)
+        return builds.make_live(self._database, builds.rollback)
 
     def prune_builds(self, keep: int, keep_days: float) -> None:
         """Keep that many builds, none older than that, and always the live one."""
@@ -297,9 +320,15 @@ class Store:
         """Grows with each change to `live_state`."""
         return self._database.fetch(state.REVISION)[0][0]
 
-    def live_state(self, erased_since: int | None = None) -> LiveState:
-        """Its erasures are those after the live build's revision, or after an earlier one given."""
-        return self._database.read(partial(exclusions.live_state, erased_since=erased_since))
+    def live_state(
+        self, erased_since: int | None = None, earlier: LiveState | None = None
+    ) -> LiveState:
+        """Its erasures are those after the live build's revision, or after `erased_since`.
+
+        With an `earlier` state, it reads only the items hidden or shown since.
+        """
+        read = partial(exclusions.live_state, erased_since=erased_since, earlier=earlier)
+        return self._database.read(read)
 
     def identity(self) -> str:
         """Random, and fixed for one database."""

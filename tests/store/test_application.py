@@ -129,6 +129,21 @@ def test_the_table_brings_no_forgotten_id_back(engine):
     )
 
 
+def test_a_plain_store_finds_the_table_through_the_live_build(engine, store):
+    def publish(source):
+        info = {"application_ratings": source.ratings_source}
+        return store.publish([b"build"], format=1, revision=0, info=info)
+
+    insert(engine, [(7, "ahead of the clock", 1, soon() + 3600), (8, "X", 1, OLD)])
+    assert store.as_built(publish(store)) is store
+    with pytest.raises(recsim.ConfigError, match="same `ratings=`"):
+        store.as_built(publish(store.reading_from(sa.select(reviews))))
+    store.forget_user(9)
+    build = publish(store.reading_from("reviews"))
+    store.forget_user(7)
+    assert list(stored(store.as_built(build))) == [(8, "X")]
+
+
 def test_nothing_writes_to_the_table(engine, database_url):
     insert(engine, REVIEWS)
     store = recsim.Store(engine, ratings="reviews")

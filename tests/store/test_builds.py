@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import recsim
-from recsim.store import builds
+from recsim.store import builds, changes
 from tests.store.helpers import publish, sql
 
 
@@ -75,7 +75,9 @@ def test_rollback_never_returns_to_a_build_that_was_rolled_back(store):
         store.rollback()
     good, _bad = publish(store), publish(store)
     assert store.rollback() == good
+    assert changes.made_live() == good.token
     last = publish(store)
+    assert changes.made_live() == last.token
     store.prune_builds(2, 7)
     assert kept(store) == [last.id, good.id]
     assert store.rollback() == good

@@ -99,6 +99,14 @@ def test_a_store_outlives_its_server(server_named, name):
         assert [len(call()) for call in calls] == [1, 1, 1]
 
 
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_snapshot_that_cannot_be_shared_is_read_alone(store, database_url):
+    store.rate("a", "X")
+    sql(database_url, "CREATE FUNCTION pg_export_snapshot(int = 0) RETURNS int RETURN 1 / $1")
+    with recsim.Store(f"{database_url}?options=-csearch_path%3Dpublic,pg_catalog") as other:
+        assert len(other.snapshot(workers=Workers(2)).ratings) == 1
+
+
 @pytest.fixture
 def closed_port():
     with socket.socket() as reserved:

@@ -1,8 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from recsim.data.ids import fingerprint
 from recsim.store import changes
-from tests.store.helpers import OLD, dump, logged, publish, soon, stored
+from tests.store.helpers import OLD, dump, engine_of, logged, publish, soon, stored
 
 RATINGS = [("private", "rare", 5, OLD), ("private", "X", 1, None), ("bob", "X", 4, OLD)]
 SEARCHES = [
@@ -45,6 +46,17 @@ def test_a_user_can_be_forgotten_before_their_rows_arrive(sqlite_store):
     assert [report.erased for report in fill(sqlite_store)] == [3, 3]
 
 
+def test_an_erasure_spares_a_query_that_is_being_logged(store, database_url):
+    store.add_searches([(f"query {number}", "X", "bob") for number in range(100)])
+    store.log_search("tent", user="private")
+    with ThreadPoolExecutor(1) as pool, engine_of(database_url).begin() as connection:
+        store.within(connection).log_search("tent", user="bob")
+        erasure = pool.submit(store.forget_user, "private")
+        wait([erasure], timeout=0.5)
+    erasure.result()
+    assert ("tent", "", 1) in logged(store)
+
+
 def test_a_forgotten_item_takes_its_title_and_clicks_along(store):
     fill(store)
     store.add_items([("X", "A title")])
@@ -74,11 +86,14 @@ def test_hiding_and_blocking_are_changes_that_can_be_undone(store):
         (lambda: store.show_item("7", "a", "unknown"), {"A", "a "}, set()),
         (lambda: store.block_query(" Tent  PEGS", "x"), {"A", "a "}, {"tent pegs", "x"}),
         (lambda: store.unblock_query("X"), {"A", "a "}, {"tent pegs"}),
+        (lambda: (store.show_item("A"), store.hide_item("A", 7)), {"7", "A", "a "}, {"tent pegs"}),
     ]
+    state = store.live_state()
     for step, hidden, blocked in steps:
         revision, count = store.revision(), changes.count()
         step()
-        state = store.live_state()
+        state = store.live_state(earlier=state)
+        assert state == store.live_state()
         assert (state.hidden, state.blocked) == (hidden, blocked)
         assert state.revision == store.revision() > revision
         assert changes.count() > count

@@ -96,10 +96,12 @@ class Mysql(Dialect):
     def find_keys(
         self, connection: sa.Connection, table: sa.Table, keys: Sequence[str], *, hold: bool
     ) -> list[tuple[str, int]]:
+        # Answered from the key's index alone, it would lock that entry and not the row.
+        counted = "length(t.text)" if "text" in table.c else "*"
         # PyMySQL takes microseconds for each parameter and each row, so they go in strings.
         ((count, found, numbers),) = self.fetch_on(
             connection,
-            f"{_SELECT} count(*), group_concat(t.key SEPARATOR X'00'), group_concat(id) "
+            f"{_SELECT} count({counted}), group_concat(t.key SEPARATOR X'00'), group_concat(id) "
             f"FROM {table.name} t WHERE t.key IN ({','.join(map(_literal, keys))}) "
             f"{self.hold_rows if hold else ''}",
         )

@@ -176,7 +176,13 @@ class Postgres(Dialect):
         return _autocommit(driver_connection, True)
 
     def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
-        name = connection.scalar(sa.select(sa.func.pg_export_snapshot()))
+        try:
+            name = connection.scalar(sa.select(sa.func.pg_export_snapshot()))
+        except sa.exc.DBAPIError as error:  # It writes a file, and the disk may be full.
+            if error.connection_invalidated:
+                raise
+            connection.exec_driver_sql("ROLLBACK AND CHAIN")  # Begins again at the same level.
+            return False
         for other in others:
             other.exec_driver_sql(f"SET TRANSACTION SNAPSHOT '{name}'")
         return True
