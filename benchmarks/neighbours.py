@@ -91,9 +91,12 @@ def million_ratings() -> csr_array:
 
 
 def uniform(shape: tuple[int, int], density: float, stars: bool = True) -> csr_array:
-    matrix = random_array(shape, density=density, format="csr", dtype=np.float32, random_state=3)
+    random = np.random.default_rng(3)
+    matrix = random_array(
+        shape, density=density, format="csr", dtype=np.float32, random_state=random
+    )
     matrix.data = np.floor(matrix.data * 5) + 1 if stars else matrix.data
-    return matrix
+    return matrix[: matrix.indptr.searchsorted(matrix.nnz)]  # similaripy needs a filled last row.
 
 
 def with_giant_row() -> csr_array:
@@ -163,7 +166,7 @@ def timed(runner: Runner, path: Path, measure: str, k: int) -> tuple[np.ndarray,
     rows = load_npz(path)
     # A small sample would not load, or compile, the kernels that recsim needs for the whole.
     is_peer = runner in {peer for peers in PEERS.values() for peer in peers.values()}
-    runner(rows[:50] if is_peer else rows, measure, k)
+    runner(rows[np.flatnonzero(np.diff(rows.indptr))[:50]] if is_peer else rows, measure, k)
     result, seconds = best_of(lambda: runner(rows, measure, k), runs=1)
     for _ in range(2 if seconds < 3 else 0):
         del result

@@ -1,12 +1,12 @@
 """Every score between two sets of rows, for the toolbox."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsim.config.neighbourhood import NeighbourSettings
+from recsim.config.neighbourhood import MeasureName, NeighbourSettings
 from recsim.neighbourhood.checks import checked_matrix, entries_read, without_empty_columns
 from recsim.neighbourhood.formulas import POWERS, XY, Formula, score
 from recsim.neighbourhood.measures import measure_named
@@ -23,7 +23,7 @@ def pair_scorer(matrix: Any, measure: str, shrinkage: float | None = None) -> Pa
     The measure's statistics come from the whole matrix. A pair without a score gets 0.
     """
     matrix = entries_read(checked_matrix(matrix), measure_named(measure))
-    settings = NeighbourSettings(measure=measure, shrinkage=shrinkage)
+    settings = NeighbourSettings(measure=cast(MeasureName, measure), shrinkage=shrinkage)
     weighed = weigh(without_empty_columns(matrix), settings, Workers(1), matrix.shape[1])
     indptr, indices, values = weighed.rows
     rows = csr_array(

@@ -24,8 +24,8 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> "Rows":
         # Read-only or strided arrays would have every kernel compiled again.
-        narrow = np.require(indices, np.int32, "CW").view(np.uint32)
-        return cls(indptr.astype(np.uint64), narrow, np.require(values, None, "CW"))
+        narrow = np.require(indices, np.int32, ["C", "W"]).view(np.uint32)
+        return cls(indptr.astype(np.uint64), narrow, np.require(values, None, ["C", "W"]))
 
     def lengths(self) -> np.ndarray:
         return np.diff(self.indptr.view(np.int64))
@@ -54,7 +54,7 @@ def split_evenly(lengths: np.ndarray, workers: Workers, width: int = 0) -> list[
 
 def as_bytes(values: np.ndarray, offset: float, workers: Workers) -> np.ndarray | None:
     """The values times BYTE_SCALE, plus `offset`, if all are then whole numbers from 1 to 255."""
-    values = np.require(values, np.float32, "CW")
+    values = np.require(values, np.float32, ["C", "W"])
     codes = np.empty(len(values), np.uint8)
     parts = max(1, min(workers.threads, len(values) // _LEAST_ENTRIES_A_THREAD))
     runs = zip(np.array_split(values, parts), np.array_split(codes, parts), strict=True)

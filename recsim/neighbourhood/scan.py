@@ -87,7 +87,7 @@ def scan_rows(
 
 
 @passage
-def _add_columns(index: Index, rows: Rows, start: int, end: int, scratch: Scratch) -> int:
+def _add_columns(index: Index, rows: Rows, start: int, end: int, scratch: Scratch) -> np.int64:
     """Returns the number of multiply-adds. Lists their ranks in `touched`, if they fit."""
     columns, sums, touched = index.columns, scratch.sums, scratch.touched
     final = np.uint64(len(rows.indices) - 1)

@@ -17,6 +17,7 @@ _COPIED_ENTRY = 3.0
 _MULTIPLY_ADD = {1: 1.3, 2: 1.8, 6: 6.0}
 _TOUCHED_SUM = {1: 2.5, 2: 4.0, 6: 12.0}
 _SWEPT_SUM = {1: 0.6, 2: 1.0, 6: 4.0}
+_VISITED_COLUMN = 20.0
 _NEIGHBOUR = 20.0
 
 # Panels that save less are not worth compiling.
@@ -24,7 +25,7 @@ _LEAST_SAVING = 1e8
 _LEAST_BLOCK_COST = 2e6
 _MOST_BLOCK_COST = 2e8
 _MOST_BLOCK_CELLS = 1 << 19
-_MOST_TASK_SUMS = 1 << 23
+_MOST_TASK_SUMS = 1 << 24
 _GOLDEN_RATIO = 1.618034
 
 
@@ -36,7 +37,7 @@ def count_long_rows(
     later_entries = np.cumsum(lengths[::-1])[::-1]
     later_share = np.cumsum(work[::-1])[::-1] / work.sum()
     # The sparse scan would work out each pair twice.
-    saved = 2 * _scan_costs(work * later_share, later_rows, planes)
+    saved = 2 * _scan_costs(work * later_share, later_rows, planes) + _VISITED_COLUMN * lengths
     panel = (
         _LINE[planes] * later_entries
         + _ROW_OF_A_TILE[planes] * count_tiles(width) * later_rows

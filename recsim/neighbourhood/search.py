@@ -5,12 +5,12 @@ and pairs of short rows by the sparse scan (scan.py). Both add up a pair's produ
 its columns, so a score is the same to the last bit whichever of them finds it.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsim.config.neighbourhood import NeighbourSettings
+from recsim.config.neighbourhood import MeasureName, NeighbourSettings
 from recsim.data.graph import Graph
 from recsim.neighbourhood import panels, schedule
 from recsim.neighbourhood.builder import GraphBuilder
@@ -49,7 +49,8 @@ def neighbours(
     [0.0, 0.5, 0.0]
     """
     declared = measure_named(measure)
-    settings = NeighbourSettings(measure=measure, k=k, shrinkage=shrinkage, min_support=min_support)
+    name = cast(MeasureName, measure)
+    settings = NeighbourSettings(measure=name, k=k, shrinkage=shrinkage, min_support=min_support)
     workers = Workers(threads, dask)
     matrix = entries_read(checked_matrix(matrix), declared)
     weighed = weigh(without_empty_columns(matrix), settings, workers, matrix.shape[1])
@@ -119,7 +120,7 @@ def _compare_long_rows(
 
 
 class _Scan(NamedTuple):
-    index: Index
+    against: Index
     rows: Rows  # By rank, as are the others.
     terms: np.ndarray
     room: np.ndarray
@@ -150,6 +151,6 @@ def _scan_block(scan: _Scan, block: tuple[np.ndarray, Shortlists | None]) -> np.
     ranks, lists = block
     if lists is None:
         lists = Shortlists.empty(len(ranks), int(scan.room[ranks].max()))
-    scratch = Scratch.for_index(scan.index, lists.k)
-    scan_rows(scan.index, scan.rows, ranks, ranks, scan.terms[ranks], scratch, lists)
+    scratch = Scratch.for_index(scan.against, lists.k)
+    scan_rows(scan.against, scan.rows, ranks, ranks, scan.terms[ranks], scratch, lists)
     return lists.best()

@@ -85,7 +85,7 @@ def _thin_out(keys: np.ndarray, k: int) -> tuple[np.uint64, np.uint64]:
         at += stride - (len(keys) if at + stride >= len(keys) else 0)
         tried = keys[np.uint64(at)]
         if tried - low - _ONE < high - low - _ONE:
-            reached = 0
+            reached = np.int64(0)
             for other in range(len(keys)):
                 reached += np.int64(keys[other]) >= np.int64(tried)
             if k <= reached <= k + k // 8:
