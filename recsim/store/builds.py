@@ -53,6 +53,11 @@ def publish(
 
     def go_live(connection: sa.Connection) -> Build:
         state.next_revision(connection)
+        # A server's restart frees the rebuild lock. Going back could undo a purge made meanwhile.
+        if (current := live(connection)) and current.revision > revision:
+            raise DatabaseError(
+                f"Build {current.id}, from newer data, went live meanwhile. It stays."
+            )
         whole = builds.update().where(builds.c.id == number)
         connection.execute(whole.values(size=size, replaced=_live_number(connection)))
         state.put(connection, "live_build", number=number)

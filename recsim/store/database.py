@@ -200,6 +200,8 @@ class Database:
     def _fail(self, error: BaseException) -> NoReturn:
         self._checked = False  # The tables may have changed under us.
         reason = " ".join(str(_cause(error)).split())
+        if reason == "disk I/O error":  # All that SQLite says when it can't size a side file.
+            reason += ". Check whether the disk is full."
         raise DatabaseError(f"The database {self.name} failed: {reason}") from _cause(error)
 
 

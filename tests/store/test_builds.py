@@ -70,6 +70,13 @@ def test_a_build_pruned_half_way_does_not_go_live(sqlite_store, small_chunks):
     assert sqlite_store.builds() == [first]
 
 
+def test_a_build_of_older_data_does_not_replace_the_live_one(sqlite_store):
+    newer = publish(sqlite_store, revision=2)
+    with pytest.raises(recsim.DatabaseError, match="newer data"):
+        publish(sqlite_store, revision=1)
+    assert sqlite_store.builds() == [newer]
+
+
 def test_rollback_never_returns_to_a_build_that_was_rolled_back(store):
     with pytest.raises(recsim.NotBuiltError):
         store.rollback()
