@@ -1,7 +1,7 @@
 """The neighbours of one user, from a history that may be newer than the build."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -73,6 +73,10 @@ class UserIndex:
 
     def warm_up(self) -> None:
         self.neighbours(np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, bool), -1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For Dask: without this process's working memory."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def _threads(self) -> threading.local:

@@ -73,8 +73,11 @@ def test_each_worker_gets_the_shared_value_once_and_drops_it_after(client):
 
 
 def test_a_model_and_its_lists_are_identical_to_local_ones(client):
-    ratings = recsim.demo.shop().ratings
-    local, remote = recsim.fit(ratings), recsim.fit(ratings, dask=client)
+    shop = recsim.demo.shop()
+    sources = shop.ratings, None, shop.items, shop.searches
+    local, remote = recsim.fit(*sources), recsim.fit(*sources, dask=client)
+    query = shop.searches["query"].iloc[0]
+    assert remote.related_queries(query) == local.related_queries(query)
     for method in ("items", "users"):
         pd.testing.assert_frame_equal(
             pd.concat(remote.recommend_all(method=method, dask=client)),
