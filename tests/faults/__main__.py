@@ -30,7 +30,7 @@ def main():
     if unknown := set(options.scenario) - set(scenarios):
         parser.error(f"no scenario {min(unknown)!r}: choose from {', '.join(scenarios)}")
 
-    logging.getLogger("recsim").addHandler(logging.NullHandler())  # Outages are expected here.
+    logging.getLogger().addHandler(logging.NullHandler())  # Outages are expected here.
     # As exceptions, these stop the servers and unmount the disk on their way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGALRM, _give_up)

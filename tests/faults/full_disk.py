@@ -31,10 +31,9 @@ def run(database, rooms=(0, 100_000, 1_000_000)):
     """`rooms` are the bytes left free, so that the disk fills at different points of the work."""
     with _small_disk(_MEGABYTES[database]) as disk, open_shop(database, disk, durable=True) as shop:
         errors, crashes = zip(*(_fill_and_clear(shop, disk, room) for room in rooms), strict=True)
-    return (
-        f"filled {len(rooms)} times, of which the server itself went down in {sum(crashes)}: "
-        f"the old build served, and the error said: {str(errors[-1]).partition('failed: ')[2]}"
-    )
+    crashed = f" ({sum(crashes)} brought the server down)" if any(crashes) else ""
+    reason = str(errors[-1]).partition("failed: ")[2]
+    return f"{len(rooms)} fillings{crashed}: the old build served, and the error said: {reason}"
 
 
 def _fill_and_clear(shop, disk, room):

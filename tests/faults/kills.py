@@ -9,24 +9,29 @@ from itertools import count, cycle, islice
 from random import Random
 
 import recsim
-from recsim.runtime.progress import watching
+from recsim.runtime.progress import stage, watching
 from tests.faults.children import Child, reporting
 from tests.faults.shop import CONFIG, by_pair, check_same, open_shop, served_by, wait_until
-
-# A kill falls between one of these and the end of the work. Publishing is short, and matters most.
-_AIMS = ("importing", "reading", "importing", "publishing")
 
 
 def run(database, kills=50, seed=0):
     with open_shop(database) as shop:
         killer = _Killer(shop, Random(seed))
-        for aim in islice(cycle(_AIMS), kills):
+        # A kill falls between its aim and the end of the work. Half aim at the short last part,
+        # where something is written but not all.
+        aims = [
+            (_kill_import, "importing"),
+            (_kill_rebuild, "reading"),
+            (_kill_import, "half imported"),
+            (_kill_rebuild, "publishing"),
+        ]
+        for kill, aim in islice(cycle(aims), kills):
             landed = killer.landed.total()
             while killer.landed.total() == landed:
-                (_kill_import if aim == "importing" else _kill_rebuild)(shop, killer, aim)
+                kill(shop, killer, aim)
         shop.check_all_works()
         shop.check_ratings()
-    places = ", ".join(f"{times} {stage}" for stage, times in killer.landed.most_common())
+    places = ", ".join(f"{times} {place}" for place, times in killer.landed.most_common())
     return f"{kills} kills ({places}); all {killer.ratings:,} ratings taken meanwhile are there"
 
 
@@ -51,19 +56,19 @@ class _Killer:
             else:
                 child.wait_for(("stage", "done"))
             child.kill()
-        stage = [value for kind, value in child.told if kind == "stage"][-1]
-        if stage == "done":
+        place = [value for kind, value in child.told if kind == "stage"][-1]
+        if place == "done":
             self._seconds[aim] = dict(child.told)["ended"] - began
         else:
             self._seconds[aim] *= 1.1  # The data grows, and the end must stay within reach.
-            self.landed[stage] += 1
+            self.landed[place] += 1
 
         rated = [value for kind, value in child.told if kind == "rated"]
         self.ratings += len(rated)
         # The rating that was under way may or may not be stored, so its caller sends it again.
         shop.store.rate(visitor, unanswered := _novelty(len(rated)), 4)
         shop.acknowledged |= {(visitor, item): 4 for item in [*rated, unanswered]}
-        return stage == "done"
+        return place == "done"
 
 
 def _kill_import(shop, killer, aim):
@@ -124,8 +129,11 @@ def _novelty(number):
 
 
 def _import(batch, tell, store):
-    tell(("stage", "importing"))
-    store.add_ratings(batch)
+    def report(progress):
+        tell(("stage", "half imported" if progress.share_done else "importing"))
+
+    with watching(report), stage("importing"):
+        store.add_ratings(batch)
 
 
 def _rebuild(tell, store):
