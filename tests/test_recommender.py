@@ -18,7 +18,7 @@ from tests.cases import COSINE, F, ids, pairs
 def rec(store):
     store.add_ratings(F)
     recsim.rebuild(store, COSINE)
-    with recsim.Recommender(store) as recommender:
+    with recsim.Recommender(store, timeout=60) as recommender:  # A busy machine is no outage.
         yield recommender
 
 

@@ -24,14 +24,15 @@ _starting = threading.Lock()
 class Errand(Generic[Result]):
     """Runs `function(*arguments)` on another thread, starting now; or on this one, if `here`."""
 
-    __slots__ = ("_arguments", "_busy", "_function", "_result", "error", "started")
+    __slots__ = ("_arguments", "_busy", "_done", "_function", "_result", "error", "started")
 
     def __init__(
         self, function: Callable[..., Result], *arguments: Any, here: bool = False
     ) -> None:
         self._function, self._arguments = function, arguments
         self.error: BaseException | None = None
-        self._busy = threading.Lock()
+        self._done = False
+        self._busy = threading.Lock()  # An Event would double the cost of an errand.
         self._busy.acquire()
         self.started = time.monotonic()
         if here:
@@ -44,9 +45,9 @@ class Errand(Generic[Result]):
 
     def wait(self, timeout: float) -> bool:
         """Whether it finished in time."""
-        if finished := self._busy.acquire(timeout=max(0.0, timeout)):
+        if not self._done and self._busy.acquire(timeout=max(0.0, timeout)):
             self._busy.release()
-        return finished
+        return self._done
 
     def result(self, timeout: float) -> Result:
         if not self.wait(timeout):
@@ -63,6 +64,7 @@ class Errand(Generic[Result]):
         _running.discard(self)
         if inbox is not None:
             _idle_inboxes.append(inbox)  # Before the caller wakes, so its next errand finds it.
+        self._done = True
         self._busy.release()
 
 
