@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -56,6 +57,8 @@ def fit_related(
     """`items` holds every clicked item, and `titles` goes by its positions."""
     if (since := settings.window_start()) is not None:
         log = rows_of(log, (log.time >= since) | (log.time == NO_TIME))
+    if not log.count.all():  # An item that was shown, and clicked 0 times.
+        log = replace(log, item=np.where(log.count > 0, log.item, ABSENT))
     titled = _meanwhile(workers, lambda: Bags.of_titles(titles or []))
     shown = _read(log, items, settings, blocked, workers)
     typed, clicked, misspelt = _corrected_words(shown, titled(), workers.local)

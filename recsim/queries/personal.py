@@ -9,6 +9,7 @@ import unicodedata
 
 _EMAIL = re.compile(r"[^\s@] ?(?:@|%40) ?[\w-]+(?:\.[\w-]+)*\.[^\W\d]{2}|[^\W\d]\w*@[^\W\d]{3}")
 _NUMBER = re.compile(r"\+? ?\(?\d(?:[ ()./_\u2010-\u2015-]{0,3}\d){6,}")
+_CARD_COMMA = re.compile(r"(?<=\d{4}),(?= ?\d{4})")  # Not the one that parts thousands.
 _DIGITS = re.compile(r"\d+")
 _PRODUCT_LABEL = re.compile(r"\b(?:ean|gtin|isbn|item|model|mpn|part|sku|upc)[ #:.]*$")
 _LOCAL_PHONE = re.compile(r"(?<![\d-])[2-9]\d\d-\d{4}(?![\d-])")
@@ -20,12 +21,13 @@ _AMERICAN = re.compile(r"\b\d{3} (?:\d{3} ?|\d\d )\d{4}\b")  # A phone or social
 _OTHER_PHONE = re.compile(
     r"^0(?!00)\d(?: ?\d){7,}"  # With a trunk or international prefix.
     r"|\b(?!10|000)(?:\d{10,14}|\d{6} \d{4}|\d{5} \d{5}|\d{2,4} \d{7,9}"
-    r"|\d{2,4} \d{4,5} \d{4}|\d{3,4} \d{3} \d{3}|\d{2,3} \d{3} \d\d \d\d)\b"
+    r"|\d{2,4} \d{4,5} \d{4}|\d{3,4} \d{3} \d{3}|\d{2,3} \d{3} \d\d \d\d|\d{3}(?: \d\d){3})\b"
 )
 
 
 def looks_personal(query: str) -> bool:
     """Whether a normalised query holds such a detail. Barcodes, sizes and years don't count."""
+    query = _CARD_COMMA.sub(" ", query) if "," in query else query
     if ("@" in query or "%40" in query) and _EMAIL.search(query):
         return True
     return any(

@@ -59,7 +59,10 @@ class Speller:
     def nearest(self, word: str) -> int:
         """The most used of the other words that take the fewest edits, or UNKNOWN."""
         for edits in range(1, edits_allowed(word) + 1):
-            if close := self.within(word, edits):
+            close = self.within(word, edits)
+            if edits_allowed(word) == 1:  # A rhyme is another word: "down" is no slip for "gown".
+                close = [at for at in close if self.words.key(at)[1:] != word[1:]]
+            if close:
                 return max(close, key=self.usage.__getitem__)
         return UNKNOWN
 

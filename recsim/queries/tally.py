@@ -68,7 +68,7 @@ def tally(log: SearchLog, settings: QuerySettings) -> Tally:
         results,
     )
 
-    repeats = by_search.reduce(np.maximum, log.count).astype(np.float64)
+    repeats = by_search.reduce(np.maximum, log.count).clip(1).astype(np.float64)
     by_vote = group(searches.query, searches.voter)
     vote = first[by_vote.firsts()]
     voted, weight = query[vote], rows.weight[vote]

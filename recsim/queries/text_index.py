@@ -29,6 +29,8 @@ QUERIES_PER_WORD, MOST_NEAREST, NEIGHBOURS_EACH = 200, 16, 16
 TITLE_WORDS, TITLES_SHARE = 8, 0.6
 LEAST_COSINE = 0.35
 NEAR_THE_BEST = 0.2
+# A weaker match shares a side word at most: "red car" finds "red dress", but must not find "gown".
+LEAST_FOR_NEIGHBOURS = 0.45**4
 OWN_SHARE = 0.2  # Of a candidate's similarity. The rest is the vote of the nearest queries.
 SECOND_HAND = 0.7  # A near query's vote for its best neighbour, beside that for itself.
 ODD_WORDING = 0.6  # A word that no other query has is often a slip or a serial number.
@@ -186,7 +188,8 @@ def _vote(
             continue
         voter, vote = nearest[at], (1 - OWN_SHARE) * best * matches[at] / total
         start, end = graph.indptr[voter], graph.indptr[voter + 1]
-        for entry in range(start - 1, min(end, start + NEIGHBOURS_EACH)):
+        neighbours = NEIGHBOURS_EACH if matches[at] >= LEAST_FOR_NEIGHBOURS else 0
+        for entry in range(start - 1, min(end, start + neighbours)):
             if entry < start:
                 query, worth = voter, vote + OWN_SHARE * matches[at]
             else:

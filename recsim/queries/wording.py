@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from recsim.data.query_text import normalise
 from recsim.queries.arrays import from_entries, numbered
-from recsim.similarity.bags import folded, row_of_entries, words_of
+from recsim.similarity.bags import folded, row_of_entries
 
 # Chinese, Japanese, Thai, Lao, Khmer and Burmese are written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -23,7 +23,14 @@ _WORD = re.compile(
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _DIGIT_GAP = re.compile(r"(?<![0-9]) | (?![0-9])")
 
-FILLERS = frozenset(["a", "an", "and", "by", "for", "in", "of", "on", "or", "the", "to", "with"])
+_FILLERS_BY_LANGUAGE = {
+    "English": "a an and by for in of on or the to with",
+    "French": "au avec de des du en et la le les pour",
+    "German": "aus das der mit und von",
+    "Spanish, Portuguese and Italian": "con da del di el para",
+    "Russian": "для из на",
+}
+FILLERS = frozenset(" ".join(_FILLERS_BY_LANGUAGE.values()).split())
 
 
 class Bags(NamedTuple):
@@ -42,7 +49,7 @@ class Bags(NamedTuple):
 
     @classmethod
     def of_titles(cls, titles: Sequence[str | None]) -> "Bags":
-        return cls.of([words_of(str(title or "")) for title in titles]).renamed(singular)
+        return cls.of([words(title or "") for title in titles])
 
     def renamed(self, name_of: Callable[[str], str]) -> "Bags":
         """The same counts under other words, which may merge."""
@@ -62,7 +69,8 @@ def words(text: str) -> list[str]:
     >>> words("c++ t-shirts, 2.5kg")
     ['c++', 't', 'shirt', '2.5', 'kg']
     """
-    found = list(map(singular, _WORD.findall(folded(text).replace("'", ""))))
+    bare = folded(text).replace("'", "").replace("\u2019", "")  # Phones type the curly one.
+    found = list(map(singular, _WORD.findall(bare)))
     return found if text.isascii() else [piece for word in found for piece in _pieces(word)]
 
 

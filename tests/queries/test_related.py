@@ -63,7 +63,8 @@ def test_unseen_text_goes_through_its_nearest_query(shop, typed, nearest, neighb
 
 
 @pytest.mark.parametrize(
-    "typed", ["", "  ", "\x00", "\ud800", "?!", "xqzvw kjhgf", "for the", "4091", "tent " * 999]
+    "typed",
+    ["", "  ", "\x00", "\ud800", "?!", "xqzvw kjhgf", "for the", "4091", "rent", "tent " * 999],
 )
 def test_nothing_to_go_on_gives_nothing(shop, typed):
     assert shop.related(typed, 5) == []
@@ -78,6 +79,13 @@ def test_near_queries_agree_on_a_suggestion():
     assert [query for query in found if "tent" not in query] == ["shelter", "awning"]
 
 
+def test_a_shared_side_word_brings_in_no_neighbours():
+    rows = searched("red dress", "A") + searched("gown", "A") + searched("red wine", "B")
+    related = build(rows + [row for word in "uvwxyz" for row in searched(word)])
+    assert sorted(ids(related, "red car")) == ["red dress", "red wine"]
+    assert "gown" in ids(related, "long red dress")
+
+
 def test_a_word_of_the_clicked_titles_finds_a_query():
     rows = searched("rodent control", "A") + searched("p trap", "B")
     related = build(rows, {"A": "Mouse Trap", "B": "Drain Trap"})
@@ -90,6 +98,11 @@ def test_variants_are_one_suggestion_and_never_the_inputs():
     assert ids(related, "top") == ["t-shirt", "1 2", "12"]
     for typed in "TSHIRT", "t shirt", "t-shirts!", "t-shírt":
         assert ids(related, typed) == ["1 2", "12", "top"]
+
+
+def test_either_apostrophe_makes_the_same_query():
+    rows = searched("men's hat", "A", users=4) + searched("men\u2019s hat", "A")
+    assert ids(build(rows + searched("cap", "A")), "cap") == ["men's hat"]
 
 
 def test_a_known_query_without_neighbours_falls_back_on_its_words():

@@ -139,3 +139,29 @@ def test_the_smallest_logs_build(rows, min_users):
     assert ids(related, rows[0]["query"]) == []
     assert not len(related.item_scores("stove")[0])
     assert related.vectors()[0].shape[0] == related.summary["kept"] >= len(related.clusters())
+
+
+@pytest.mark.parametrize(
+    "titles",
+    [
+        ("キャンプ用テント", "キャンプ用タープ", "ノートパソコン"),
+        ("เต็นท์สนามใหญ่", "เต็นท์สนามเล็ก", "คอมพิวเตอร์"),
+        ("Tente de camping", "Abri de camping", "Verre de vin"),
+        ("Kid's Dome Tent", "Tunnel Tent", "Chef's Knife"),
+        ("C++ Primer", "Effective C++", "Vitamin C"),
+    ],
+)
+def test_titles_link_by_words_and_not_by_letters_or_fillers(titles):
+    rows = searched("one", "A") + searched("two", "B") + searched("three", "C")
+    assert ids(build(rows, dict(zip("ABC", titles, strict=True))), "one") == ["two"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("named", [True, False])
+def test_an_item_with_a_count_of_zero_was_not_clicked(named):
+    rows = searched("tent", "A", count=1) + searched("tarp", "A", count=1)
+    rows += searched("mug", "A", count=0) + searched("tarp", "B", count=0)
+    related = build([row if named else row | {"user": None} for row in rows], min_users=0)
+    assert ids(related, "tent", support_weight=1) == ["tarp"]
+    assert related.explain("tent", "tarp").clicks == pytest.approx(1)
+    assert np.isfinite(related.traits.support).all()
