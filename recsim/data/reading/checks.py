@@ -22,6 +22,7 @@ from recsim.data.reading.columns import (
     categorical,
     check_keys,
     check_queries,
+    without_nulls,
 )
 from recsim.data.reading.options import ReadOptions
 from recsim.data.reading.subjects import ITEMS, Subject
@@ -102,9 +103,12 @@ class Checker:
                 return _with_swallowed_rows(check_queries(column), column, chunk)
             case "title":
                 return _with_swallowed_rows(check_titles(column), column, chunk)
-        if chunk.untyped and self._options.id_kind(role) != "text":
-            column = self._float_ids[role].restored(column)
         optional = role not in self._subject.required
+        if chunk.untyped and self._options.id_kind(role) != "text":
+            if optional:
+                column = without_nulls(column)
+            expected = optional or self._kinds.get(role) == "integer"
+            column = self._float_ids[role].restored(column, expected)
         keys, kinds = check_keys(
             column, self._kinds.get(role), optional=optional, untyped=chunk.untyped
         )

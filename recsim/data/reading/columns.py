@@ -86,15 +86,24 @@ def check_keys(
     return Checked(_merged(codes, keys), problems), kinds
 
 
+def without_nulls(column: pd.Series) -> pd.Series:
+    """Database dumps spell out a missing id. As an item, it would tie queries together."""
+    if column.dtype.kind == "O" and (nulls := column.isin(("NULL", "\\N"))).any():
+        return column.mask(nulls, "")
+    return column
+
+
 class FloatIds:
     """pandas saves integer ids as 7.0 where their column has a gap. Then all of them end so."""
 
     def __init__(self) -> None:
         self._found: bool | None = None  # Settled by the first batch that has an id.
 
-    def restored(self, column: pd.Series) -> pd.Series:
+    def restored(self, column: pd.Series, expected: bool) -> pd.Series:
+        """Unless floats are `expected`, it takes a gap to show that 1.0 is not the id itself."""
         if self._found is None and (filled := column[column != ""]).size:
-            self._found = all(_WHOLE_FLOAT.fullmatch(str(cell)) for cell in filled)
+            likely = expected or filled.size < column.size
+            self._found = likely and all(_WHOLE_FLOAT.fullmatch(str(cell)) for cell in filled)
         return (
             column.astype(str).str.replace(_WHOLE_FLOAT, r"\1", regex=True)
             if self._found

@@ -8,10 +8,10 @@ from itertools import chain, islice
 from typing import Any
 
 from recsim.data.reading.heading import Row, chunk_of, find_header, read_heading
-from recsim.data.reading.layout import known_roles
+from recsim.data.reading.layout import is_number, is_time, known_roles
 from recsim.data.reading.options import ReadOptions
 from recsim.data.reading.regular import Format, Parsed, parse_regular
-from recsim.data.reading.subjects import Subject
+from recsim.data.reading.subjects import RATINGS, Subject
 from recsim.data.reading.table import OBJECT_BATCH_ROWS, SAMPLE_ROWS, BrokenRow, Chunk, Layout
 from recsim.data.reading.text import MAX_LINE_CHARACTERS, Block
 from recsim.data.spelling import usual_decimal_of
@@ -153,6 +153,10 @@ def _find_separator(block: Block, subject: Subject, options: ReadOptions) -> str
             return len(known_roles(rows[at].cells, subject, options)), rows[at].filled
         width, count = Counter(len(row.cells) for row in rows).most_common(1)[0]
         share = count / len(rows) if width > 1 else 0
-        return 0, share > 0.8 and separator in _SEPARATORS[:2], share, width
+        # Ids may hold "::" too. The separator that sets the ratings apart is the real one.
+        thirds = (cell for row in rows for cell in row.cells[2:3] if subject is RATINGS)
+        rated = sum(is_number(cell) or is_time(cell) for cell in thirds) > 0.8 * len(rows)
+        rare = share > 0.8 and separator in _SEPARATORS[:2]
+        return 0, rated, rare, share, width
 
     return max([s for s in _SEPARATORS if s in top.text] or [","], key=merit)

@@ -1,6 +1,8 @@
 """Opening a file: its packing and its format."""
 
 import gzip
+import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -21,14 +23,15 @@ from recsim.data.reading.text import text_blocks
 from recsim.errors import InputError
 
 _GZIP, _ZIP, _PARQUET, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15", b"\xd0\xcf\x11\xe0"
-_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_OPENS_AS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:').match
 _NOT_DATA = (".", "readme", "license", "licence")
 
 
 def file_chunks(path: Path, subject: Subject, options: ReadOptions) -> Iterator[Chunk]:
     try:
         with ExitStack() as opened:
-            stream: Any = opened.enter_context(path.expanduser().open("rb"))
+            stream: Any = opened.enter_context(open(os.path.expanduser(path), "rb"))
             name = path.name
             if _opens_with(stream, _ZIP) and not _is_workbook(stream):
                 archive = opened.enter_context(zipfile.ZipFile(stream))
@@ -51,14 +54,12 @@ def _chunks(stream: Any, name: str, subject: Subject, options: ReadOptions) -> I
         raise InputError(f"{name} is an old or a locked workbook. Save it as plain .xlsx or CSV.")
     blocks = text_blocks(stream, name, options.encoding)
     first = next((block for block in blocks if not block.text.isspace()), None)
-    suffixes = PurePosixPath(name.lower()).suffixes
-    is_json = bool(_JSON_SUFFIXES & set(suffixes[-2:]))
+    is_json = name.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES)
     if first is None:
         if is_json:  # With no header to write, that is how JSON Lines says "no rows".
             return iter(())
         raise InputError(f"{name} is empty. Check the export that made it.")
-    is_json = is_json or first.text.startswith('{"')
-    read = json_chunks if is_json and ".csv" not in suffixes else delimited_chunks
+    read = json_chunks if is_json or _OPENS_AS_JSON(first.text) else delimited_chunks
     return read(chain([first], blocks), name, subject, options)
 
 

@@ -18,6 +18,7 @@ from recsim.errors import InputError
 Sample = Callable[[int], Sequence[Any]]
 
 _YEAR_1973 = 10**14
+_FLAGS = frozenset(["0", "1", "true", "false", "t", "f", "yes", "no", "y", "n"])
 # Numbers that often stand beside ratings, and that nobody would take for one.
 _NEVER_RATINGS = (
     *("id", "index", "unnamed0", "no", "number", "code", "zip", "phone"),
@@ -68,12 +69,16 @@ def named_layout(
             if role in chosen or role in roles or not found:
                 continue
             if len(found) > 1:
+                one, other = names[found[0]], names[found[1]]
+                choice = found[0] + 1 if one == other else shown(one)
                 raise InputError(
-                    f"{origin}: both {shown(names[found[0]])} and {shown(names[found[1]])} could "
-                    f'be the {role}. Choose with columns={{"{role}": {shown(names[found[0]])}}}.'
+                    f"{origin}: both {shown(one)} and {shown(other)} could be the {role}. "
+                    f'Choose with columns={{"{role}": {choice}}}.'
                 )
             roles[role] = found[0]
     layout = _complete(Layout(names, roles), subject, origin)
+    if "item" in roles and "item" not in chosen:
+        _refuse_flags_as_items(roles["item"], names, sample, origin)
     for role in ("time", "rating"):
         if role in subject.roles and role not in roles and role not in chosen:
             _refuse_to_drop(role, layout, sample, origin)
@@ -155,6 +160,19 @@ def _complete(layout: Layout, subject: Subject, origin: str) -> Layout:
                 f'Say which it is with columns={{"{role}": "its name"}}.'
             )
     return layout
+
+
+def _refuse_flags_as_items(at: int, names: list[str], sample: Sample, origin: str) -> None:
+    """As ids, "true" and "false" would be two items that tie all queries together."""
+    if plain(names[at]) not in ("click", "clicked"):
+        return
+    cells = {str(cell).lower().removesuffix(".0") for cell in sample(at) if not is_missing(cell)}
+    if cells <= _FLAGS and cells - {"1"}:
+        raise InputError(
+            f"{origin}: column {shown(names[at])} seems to say whether there was a click, and not "
+            'on what. Leave it out with columns={"item": None, "count": None}, or, if it holds '
+            f'item ids, say columns={{"item": {shown(names[at])}}}.'
+        )
 
 
 def _refuse_to_drop(role: str, layout: Layout, sample: Sample, origin: str) -> None:

@@ -65,10 +65,15 @@ def test_ids_are_kept_exactly(saved, ids):
     assert [row[:2] for row in ratings(path)] == [(id_, id_) for id_ in ids]
 
 
-def test_integer_ids_that_pandas_saved_as_floats_are_integers_again(saved):
+def test_ids_that_end_in_point_zero_are_integers_only_where_they_must_be_floats(saved):
     path = saved("user,item\na,10.0\nb,7.0\n")
-    assert [row[1] for row in ratings(path)] == ["10", "7"]
-    assert [row[1] for row in ratings(path, ids="text")] == ["10.0", "7.0"]
+    assert [row[1] for row in ratings(path)] == ["10.0", "7.0"]
+    assert [row[1] for row in ratings(path, ids={"item": "integer"})] == ["10", "7"]
+    path = saved("user,item\na,10.0\nb,\n")
+    assert [row[1] for row in ratings(path, skip_bad_rows=True)] == ["10"]
+    path = saved("query,item\ntent,10.0\nmug,\n")
+    assert [row["item"] for row in searches(path)] == ["10", None]
+    assert [row["item"] for row in searches(path, ids="text")] == ["10.0", None]
 
 
 def test_quotes_and_byte_order_mark(saved):
@@ -199,3 +204,17 @@ def test_a_long_file_comes_in_bounded_batches_with_true_line_numbers(saved, monk
     users = [user for batch in batches for user in batch.user]
     assert users == [str(at) for at in range(2_000) if at != 1_500]
     assert [row.place for row in reader.skipped] == ["data.csv, line 1502"]
+
+
+@pytest.mark.parametrize("separator", ",;|\t")
+def test_double_colons_inside_ids_are_no_separator(saved, separator):
+    path = saved("ann,shop::X,4\nbob,shop::Y,3\n".replace(",", separator))
+    assert ratings(path) == [("ann", "shop::X", 4, None), ("bob", "shop::Y", 3, None)]
+
+
+def test_a_dumps_null_is_no_click_and_no_user(saved):
+    path = saved("query,item,user\ntent,NULL,\\N\nNULL,NA,null\n")
+    rows = [(row["query"], row["item"], row["user"]) for row in searches(path)]
+    assert rows == [("tent", None, None), ("NULL", "NA", "null")]
+    assert searches(path, ids="text")[0]["item"] == "NULL"
+    assert ratings(saved("user,item\nNULL,NULL\n")) == [("NULL", "NULL", None, None)]

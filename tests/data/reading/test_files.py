@@ -150,3 +150,14 @@ def test_public_catalogues_and_queries_import_as_they_are(real_data):
     assert (tweeted.keys[0], tweeted.columns["column3"][0]) == ("0002844", ["Crime", "Drama"])
     log = collect_searches(real_data / "homedepot/train.csv.zip", ReadOptions(encoding="latin-1"))
     assert (len(log), log.spellings[0], log.item_keys[0]) == (74_067, "angle bracket", "100001")
+
+
+@pytest.mark.parametrize("name", ["export.txt", "export.csv", "export"])
+@pytest.mark.parametrize("text", [json.dumps(JSON), JSON_LINES.decode().replace("{", "{ ")])
+def test_json_under_another_name_is_not_split_at_its_commas(saved, name, text):
+    assert ratings(saved(text, name)) == ROWS
+
+
+def test_a_name_may_begin_with_a_tilde(saved, monkeypatch):
+    monkeypatch.chdir(saved(CSV, "~ratings.csv").parent)
+    assert ratings("~ratings.csv") == ROWS

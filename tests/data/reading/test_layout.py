@@ -92,3 +92,18 @@ def test_an_item_that_was_shown_but_not_clicked_counts_no_click(saved):
 )
 def test_bad_searches(saved, row, said):
     assert said in refusal(searches, saved(f"query,count\n{row}\n"))
+
+
+@pytest.mark.parametrize("flags", [("true", "false"), ("1", "0"), ("Y", "N")])
+def test_a_click_flag_is_not_taken_for_an_item(saved, flags):
+    path = saved("query,clicked\ntent,{}\nmug,{}\n".format(*flags))
+    assert 'columns={"item": None, "count": None}' in refusal(searches, path)
+    rows = searches(path, columns={"item": None, "count": None})
+    assert [(row["item"], row["count"]) for row in rows] == [(None, 1)] * 2
+    assert tuple(row["item"] for row in searches(path, columns={"item": "clicked"})) == flags
+
+
+def test_two_columns_of_one_name_are_chosen_by_place(saved):
+    path = saved("user,item,item\nann,X,Y\n")
+    assert 'columns={"item": 2}' in refusal(ratings, path)
+    assert ratings(path, columns={"item": 2}) == [("ann", "X", None, None)]
