@@ -1,8 +1,12 @@
 """The command line: thin commands over the library, which each imports only when it runs."""
 
+import atexit
+import gc
+
 import typer
 
 from recsim.cli import analysis, answers, builds, demo, export, grouping, importing, withdrawing
+from recsim.cli.exits import reporting_errors
 
 app = typer.Typer(
     help="A recommender engine: import ratings, rebuild, and ask.",
@@ -18,7 +22,8 @@ for module in demo, importing, builds, answers, export, analysis, grouping, with
 
 
 def main() -> None:
-    from recsim.cli.exits import reporting_errors
-
+    # Collecting among the libraries' objects, as they load and at exit, is a fifth of a small job.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with reporting_errors():
         app()
