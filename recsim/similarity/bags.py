@@ -15,7 +15,9 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 # Indic and Thai vowel signs are part of a word, though not of \w.
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0900-\u0e7f])+")
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
-_ACCENT = re.compile("[\u0300-\u036f]")
+_WORD_GAP = re.compile(f"[ {_UNSPACED}]")
+# With the vowel marks that Hebrew and Arabic may write or leave out.
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u0655]")
 
 
 def folded(text: str) -> str:
@@ -29,6 +31,10 @@ def folded(text: str) -> str:
 def words_of(text: str) -> list[str]:
     text = folded(text)
     return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
+
+
+def has_word_gaps(text: str) -> bool:
+    return bool(_WORD_GAP.search(text))
 
 
 def count_members(bags: Iterable[Iterable[Hashable]]) -> csr_array:

@@ -1,19 +1,17 @@
 """One column of records, encoded by its kind so that a kernel can compare its cells."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsim.config.content import ColumnKind
 from recsim.config.section import nearest_hint
 from recsim.errors import InputError
 from recsim.similarity.bags import count_members, memberships, tfidf, words_of
 
 Kind = str | Sequence[Any]  # A name, or an ordinal column's levels.
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
-SET_SEPARATOR = "|"
 _ZSCORE_CLIP = 3
 _TRUTH = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
 
@@ -45,12 +43,13 @@ Column = Scale | Bag | Angle
 
 def encode_column(name: object, cells: Sequence[Any], kind: Kind) -> Column:
     """Encode cells, among which None is missing."""
+    if isinstance(kind, str) and kind not in _ENCODERS:
+        hint = nearest_hint(kind, _ENCODERS)
+        if kind == "ordinal":
+            hint = 'Give its levels instead, lowest first: ["S", "M", "L"].'
+        raise InputError(f'Column "{name}", read as {kind!r}: there is no such kind. {hint}')
     try:
-        if not isinstance(kind, str):
-            return _ordinal(cells, kind)
-        if kind not in _ENCODERS:
-            raise ValueError(f"there is no such kind. {nearest_hint(kind, get_args(ColumnKind))}")
-        return _ENCODERS[kind](cells)
+        return _ENCODERS[kind](cells) if isinstance(kind, str) else _ordinal(cells, kind)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f'Column "{name}", read as {kind!r}: {str(error).rstrip(".")}. '
@@ -60,7 +59,7 @@ def encode_column(name: object, cells: Sequence[Any], kind: Kind) -> Column:
 
 def members_of(cell: Any) -> Any:
     if isinstance(cell, str):
-        return filter(None, map(str.strip, cell.split(SET_SEPARATOR)))
+        return filter(None, map(str.strip, cell.split("|")))
     return () if cell is None else cell if isinstance(cell, COLLECTIONS) else (cell,)
 
 
@@ -70,7 +69,7 @@ def text_of(cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
-def numbers_of(cells: Sequence[Any]) -> np.ndarray:
+def _numbers(cells: Sequence[Any]) -> np.ndarray:
     numbers = np.array(cells, np.float64)
     if numbers.ndim != 1:
         raise ValueError(f"{cells[0]!r} is not a number")
@@ -82,7 +81,7 @@ def _scaled(transform: Callable[[np.ndarray], np.ndarray]) -> Callable[[Sequence
     """The encoder that transforms a column's numbers, then maps their range to [0, 1]."""
 
     def encode(cells: Sequence[Any]) -> Scale:
-        numbers = numbers_of(cells)
+        numbers = _numbers(cells)
         known = ~np.isnan(numbers)
         if known.any():
             values = transform(numbers[known])
@@ -143,7 +142,7 @@ def _text(cells: Sequence[Any]) -> Bag:
 
 
 def _angle(cells: Sequence[Any], is_latitude: bool) -> Angle:
-    degrees, limit = numbers_of(cells), 90 if is_latitude else 360
+    degrees, limit = _numbers(cells), 90 if is_latitude else 360
     if (beyond := degrees[np.abs(degrees) > limit]).size:
         raise ValueError(f"{beyond[0]:g} is beyond {limit} degrees")
     return Angle(np.radians(degrees), is_latitude)

@@ -75,7 +75,7 @@ def test_an_item_that_says_little_is_no_perfect_match():
 
 
 @pytest.mark.parametrize(
-    "titles", [("Café", "CAFE 2"), ("登山帐篷", "帐篷"), ("Палатка", "палатка 2")]
+    "titles", [("Café", "CAFE 2"), ("كِتَاب", "كتاب"), ("登山帐篷", "帐篷"), ("Палатка", "палатка 2")]
 )
 def test_words_match_in_any_case_and_script(titles):
     assert neighbours({"title": [*titles, "peg"]}).row(0)[0].tolist() == [1]
@@ -89,6 +89,45 @@ def test_ids_links_and_constants_describe_nothing():
         "price": [1, 2, 3, 4],
     }
     assert list(describing_columns(columns, ContentSettings())) == ["price"]
+
+
+@pytest.mark.parametrize("cell", ["EUR", ["new", "boxed"], 1.5, True])
+@pytest.mark.parametrize("title_of_gap", [None, "peg"])
+def test_a_gap_does_not_make_a_constant_link_every_item(cell, title_of_gap):
+    titles = [*(f"word{n}" for n in range(20)), title_of_gap]
+    assert len(neighbours({"title": titles, "same": [cell] * 20 + [None]}).indices) == 0
+
+
+def test_a_value_that_few_items_have_links_them():
+    columns = {"title": list("abcdef"), "badge": ["eco"] * 3 + [None] * 3}
+    assert neighbours(columns).row(0)[0].tolist() == [1, 2]
+
+
+def test_a_stray_word_among_numbers_is_a_gap():
+    graph = neighbours({"price": [*(f"{n}.99" for n in range(20)), "n/a"]}, k=2)
+    assert graph.row(5)[0].tolist() == [4, 6]
+    assert len(graph.row(20)[0]) == 0
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Red tent | Two poles", "Gas stove | One ring", "Blue tent | Three poles"],
+        [["this tent sleeps two in comfort"], "gas stove", ["a tent that sleeps six or more"]],
+        ["双人帐篷", "燃气炉", "家庭帐篷"],
+    ],
+)
+def test_descriptions_compare_by_their_words(cells):
+    assert neighbours({"description": cells}).row(0)[0].tolist() == [2]
+
+
+def test_embeddings_and_galleries_describe_nothing():
+    columns = {
+        "embedding": np.random.default_rng(0).random((3, 8)).tolist(),
+        "images": [[f"https://shop.example/{n}.png"] for n in range(3)],
+        "sizes": [[8, 8.5, 9], [9], [10.0]],
+    }
+    assert list(describing_columns(columns, ContentSettings())) == ["sizes"]
 
 
 @pytest.mark.parametrize("size", [0, 1, 3, 2_500])
