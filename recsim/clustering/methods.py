@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -121,8 +122,8 @@ def density(scorer: Scorer, *, radius: float | None = None, min_rows: int = 5) -
 
     size = scorer.comparison.shape[0]
     min_rows = check_count("min_rows", min_rows, MAX_K, least=2)
-    if radius is not None and not radius > 0:
-        raise InputError(f"radius={radius} is too small. Use a distance above 0.")
+    if radius is not None and not (isinstance(radius, Real) and radius > 0):
+        raise InputError(f"radius={radius!r} is out of range. Use a distance above 0.")
     nearest = scorer.nearest(size if size <= _ALL_PAIRS_ROWS else min_rows + _DENSITY_NEIGHBOURS)
     gaps = scorer.as_distances(nearest.values, nearest.rows, nearest.columns)
     if radius is None:

@@ -65,7 +65,7 @@ def cluster(
     >>> cluster([[0, 0], [0, 1], [9, 9], [9, 8], [8, 9]]).labels.tolist()
     [1, 1, 0, 0, 0]
     """
-    if method not in _METHODS:
+    if not isinstance(method, str) or method not in _METHODS:
         raise InputError(f"There is no method {method!r}. {nearest_hint(method, _METHODS)}")
     seed = check_count("seed", seed, 2**32 - 1)
     chosen = measure_named(measure or ("cosine" if issparse(x) else "euclidean"))

@@ -59,7 +59,14 @@ def segments(
     `k`, `method` and `options` are those of `recsim.clustering.cluster`. Hidden items, erased
     users and blocked queries take no part.
     """
-    if of not in _SUBJECTS:
+    if not isinstance(model, Questions):
+        raise InputError(
+            f"segments takes a Model or a Recommender, not a {type(model).__name__}. "
+            "Use recsim.fit(ratings), or recsim.Recommender(store)."
+        )
+    if "measure" in options:
+        raise InputError("Segments compare by cosine. recsim.clustering.cluster takes any measure.")
+    if not isinstance(of, str) or of not in _SUBJECTS:
         raise InputError(f"There are no segments of {of!r}. {nearest_hint(of, _SUBJECTS)}")
     typical = check_count("typical", typical, MAX_N)
     column, vectors_of = _SUBJECTS[of]

@@ -60,7 +60,7 @@ def _by_column(option: str, given: Any, frame: pd.DataFrame) -> dict[Any, Any]:
 
 def _cells(column: pd.Series) -> list[Any]:
     """Plain values, with None for a missing one, and times as seconds."""
-    if types.is_datetime64_any_dtype(column):
+    if types.infer_dtype(column, skipna=True) in ("datetime64", "datetime", "date"):
         column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
     if types.is_timedelta64_dtype(column):
         column = column.dt.total_seconds()

@@ -23,7 +23,7 @@ def _simrank(
     if not 0 < decay <= 1:
         raise InputError(f"decay={decay} is out of range. Use more than 0, up to 1.")
     check_count("rounds", rounds, _MOST_ROUNDS, least=1)
-    left, right = member_rows(x, y, ragged_are_sets=True)
+    left, right = member_rows(x, y, ids_are_sets=True)
     links = entries(stacked(left, right))
     if max(links.shape) > MAX_NODES:
         raise LimitError(

@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Set
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +31,10 @@ def collect(given: Any, objects: Objects, *, numbers_are_rows: bool = False) -> 
 
     A flat list of numbers is one vector, unless `numbers_are_rows`.
     """
+    if isinstance(given, np.ndarray) and not given.ndim:
+        given = given.item()
     if objects == "records":
-        return _records(given)
+        return _records(given, numbers_are_rows)
     if isinstance(given, pd.DataFrame):
         return Collection(given, given.index)
     if sparse.issparse(given):
@@ -101,7 +103,7 @@ def number_rows(x: Any, y: Any, *, allow_nan: bool = False) -> tuple[Any, Any]:
 
 
 def member_rows(
-    x: Any, y: Any, *, allow_nan: bool = True, ragged_are_sets: bool = False
+    x: Any, y: Any, *, allow_nan: bool = True, ids_are_sets: bool = False
 ) -> tuple[Any, Any]:
     """Like `number_rows`, but sets are welcome too: they become sparse rows of ones."""
     sides = [x] if y is None else [x, y]
@@ -112,11 +114,22 @@ def member_rows(
                 f"{reprlib.repr(cell)} is neither a row of numbers nor a set. "
                 'For strings, use a measure such as "text" or "levenshtein".'
             )
-    lengths = set(map(len, sets))
-    are_no_rows = ragged_are_sets and (len(lengths) > 1 or 0 in lengths)
-    if not (are_no_rows or any(map(_is_set, sets))):
+    if not ((ids_are_sets and _are_ids(sets)) or any(map(_is_set, sets))):
         return number_rows(x, y, allow_nan=allow_nan)
     return unstacked(memberships(sets), len(x))
+
+
+def _are_ids(cells: list[Any]) -> bool:
+    """Whether these lists are no rows: ragged, or such that all places of all would be members."""
+    lengths = set(map(len, cells))
+    if len(lengths) != 1 or 0 in lengths:
+        return bool(cells)
+    return all(
+        isinstance(cell, list | tuple | range)
+        and all(isinstance(member, Integral) and member != 0 for member in cell)
+        and len(set(cell)) == len(cell)
+        for cell in cells
+    )
 
 
 def _is_set(cell: Any) -> bool:
@@ -182,12 +195,15 @@ def _dense_rows(rows: Any) -> np.ndarray:
     return table
 
 
-def _records(given: Any) -> Collection:
+def _records(given: Any, cells_are_rows: bool) -> Collection:
     if isinstance(given, pd.DataFrame):
         return Collection(given, given.index)
     if isinstance(given, pd.Series):
-        return _records(pd.DataFrame([given.to_dict()], index=[given.name]))
+        one = pd.DataFrame([given.to_dict()], index=[given.name])
+        return _records(given.to_frame() if cells_are_rows else one, cells_are_rows)
     if sparse.issparse(given) or isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError(f"Records come as a DataFrame or a list of dicts, not {type(given)}.")
     rows = [given] if isinstance(given, Mapping) else list(given)
+    if rows and not cells_are_rows and all(map(pd.api.types.is_scalar, rows)):
+        rows = [rows]
     return Collection(pd.DataFrame(rows), None)

@@ -30,7 +30,7 @@ _OBJECTS: dict[str, Objects] = {
 def _prepare(name: str, x: Any, y: Any, *, shrinkage: float = 0) -> Comparison:
     settings = NeighbourSettings(measure=cast(Any, name), shrinkage=shrinkage)
     measure = declared.MEASURES[name]
-    left, right = member_rows(x, y, ragged_are_sets=_OBJECTS.get(name) == "sets")
+    left, right = member_rows(x, y, ids_are_sets=_OBJECTS.get(name) == "sets")
 
     def as_matrix() -> csr_array:
         # Where a measure takes means, a dense row's 0 is a value like any other.

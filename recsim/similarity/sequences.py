@@ -1,6 +1,7 @@
 """Things in order: time series, sequences of symbols, and the hours of a day."""
 
 import datetime
+import re
 from math import inf
 from numbers import Real
 from typing import Any
@@ -17,6 +18,7 @@ from recsim.similarity.measure import Comparison, Measure, each_pair
 from recsim.similarity.strings import read_strings
 
 _HOUR = datetime.timedelta(hours=1)
+_CLOCK = re.compile(r"\d:\d|\d ?[ap]\.?m", re.IGNORECASE)
 _FIRST_SPARE_CHARACTER = 0x10000
 
 
@@ -83,9 +85,9 @@ def _alignment(
 
 def _substitutions(name: str, sequences: np.ndarray) -> Any:
     matrices = require("Bio.Align.substitution_matrices", "sequences")
-    if name.upper() not in (names := matrices.load()):
-        raise InputError(f'There is no matrix "{name}". {nearest_hint(name.upper(), names)}')
-    matrix = matrices.load(name.upper())
+    if (known_as := str(name).upper()) not in (names := matrices.load()):
+        raise InputError(f"There is no matrix named {name!r}. {nearest_hint(known_as, names)}")
+    matrix = matrices.load(known_as)
     for position, sequence in enumerate(sequences):
         if unknown := set(sequence).difference(matrix.alphabet):
             raise InputError(f"Sequence {position}: {name} has no symbol {unknown.pop()!r}.")
@@ -109,7 +111,7 @@ def _hour_of(moment: Any) -> float:
             return pd.Timedelta(moment) / _HOUR % 24
         if isinstance(moment, Real) and 0 <= float(moment) <= 24:
             return float(moment) % 24
-        if isinstance(moment, str) and ":" not in moment and "m" not in moment.lower():
+        if isinstance(moment, str) and not _CLOCK.search(moment):
             raise ValueError  # pandas would read it as a date, at midnight.
         clock = pd.Timestamp(moment) if isinstance(moment, str | np.datetime64) else moment
         return clock.hour + clock.minute / 60 + (clock.second + clock.microsecond / 1e6) / 3600
@@ -117,6 +119,14 @@ def _hour_of(moment: Any) -> float:
         raise InputError(
             f'{moment!r} is not a time of day. Use "13:30", 13.5, a time or a datetime.'
         ) from None
+
+
+def _read_hours(moments: Any) -> np.ndarray:
+    if not isinstance(moments, list):
+        if moments.shape[1:] != (1,):
+            raise InputError(f"Times come as a list or one column, not the shape {moments.shape}.")
+        moments = pd.DataFrame(moments).iloc[:, 0]
+    return np.array([_hour_of(moment) for moment in moments])
 
 
 def _time_of_day(x: Any, y: Any, *, directed: bool = False) -> Comparison:
@@ -127,8 +137,7 @@ def _time_of_day(x: Any, y: Any, *, directed: bool = False) -> Comparison:
         np.abs(hours, out=hours)
         return np.minimum(hours, 24 - hours, out=hours)
 
-    hours = both(lambda moments: np.array([_hour_of(moment) for moment in moments]), x, y)
-    return Comparison(*hours, score, symmetric=not directed)
+    return Comparison(*both(_read_hours, x, y), score, symmetric=not directed)
 
 
 MEASURES = [

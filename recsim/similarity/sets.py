@@ -5,10 +5,11 @@ from math import inf
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from rapidfuzz.distance import Hamming
 from scipy.sparse import issparse
 
-from recsim.similarity.inputs import member_rows
+from recsim.similarity.inputs import member_rows, unstacked
 from recsim.similarity.measure import Comparison, Measure
 from recsim.similarity.points import dense_points, scipy_scorer
 from recsim.similarity.products import by_products, indicators
@@ -16,7 +17,7 @@ from recsim.similarity.strings import spelling
 
 
 def _set_difference(x: Any, y: Any) -> Comparison:
-    return by_products(*indicators(*member_rows(x, y, ragged_are_sets=True)), _members_apart)
+    return by_products(*indicators(*member_rows(x, y, ids_are_sets=True)), _members_apart)
 
 
 def _members_apart(shared: np.ndarray, left_size: np.ndarray, right_size: np.ndarray) -> np.ndarray:
@@ -26,10 +27,11 @@ def _members_apart(shared: np.ndarray, left_size: np.ndarray, right_size: np.nda
 def _hamming(x: Any, y: Any) -> Comparison:
     if isinstance(x, list) and any(isinstance(cell, str) for cell in x):
         return spelling(Hamming.distance, np.int32, x, y)
-    return _unequal_places(*member_rows(x, y, allow_nan=False))
+    return _unequal_places(x, y)
 
 
-def _unequal_places(left: Any, right: Any) -> Comparison:
+def _unequal_places(x: Any, y: Any) -> Comparison:
+    left, right = _coded_labels(x, y) or member_rows(x, y, allow_nan=False)
     if _is_binary(left) and _is_binary(right):
         return by_products(*indicators(left, right), _members_apart)
     left, right = dense_points(left, None if left is right else right)
@@ -37,12 +39,26 @@ def _unequal_places(left: Any, right: Any) -> Comparison:
     return Comparison(left, right, lambda a, b: np.rint(share(a, b) * width).astype(np.int32))
 
 
+def _coded_labels(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """Rows of one length that hold text, with a number for each label. None for other input."""
+    sides = [x] if y is None else [x, y]
+    tables = [np.asarray(side, object if isinstance(side, list) else None) for side in sides]
+    if any(table.ndim != 2 or table.shape[1] != tables[0].shape[1] for table in tables):
+        return None
+    if all(table.dtype.kind not in "OU" for table in tables):
+        return None
+    cells = np.concatenate(tables, dtype=object)
+    if not any(isinstance(cell, str) for cell in cells.flat):
+        return None
+    return unstacked(pd.factorize(cells.ravel())[0].reshape(cells.shape), len(x))
+
+
 def _is_binary(rows: Any) -> bool:
     return bool((rows.data == 1 if issparse(rows) else (rows == 0) | (rows == 1)).all())
 
 
 def _matching(x: Any, y: Any) -> Comparison:
-    unequal = _unequal_places(*member_rows(x, y, allow_nan=False))
+    unequal = _unequal_places(x, y)
     width = unequal.x.shape[1]
     return replace(unequal, score=lambda left, right: 1 - unequal.score(left, right) / width)
 

@@ -124,6 +124,7 @@ def test_equal_rows_are_not_told_apart(rows, method):
     [
         (([],), "nothing to cluster"),
         ((POINTS, "kmean"), 'Did you mean "kmeans"'),
+        ((POINTS, ["kmeans"]), "no method"),
         ((POINTS, "kmeans", 0), "1 or more"),
         ((POINTS, "kmeans", 121), "120 rows"),
         ((POINTS, "density", 3), "finds k itself"),
@@ -134,3 +135,14 @@ def test_equal_rows_are_not_told_apart(rows, method):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(recsim.InputError, match=message):
         cluster(*arguments)
+
+
+@pytest.mark.parametrize("radius", [0, "near"])
+def test_a_radius_is_a_positive_number(radius):
+    with pytest.raises(recsim.InputError, match="distance above 0"):
+        cluster(POINTS, "density", radius=radius)
+
+
+@pytest.mark.parametrize("form", [list, pd.Series])
+def test_flat_cells_are_a_record_each(form):
+    assert cluster(form([1, 2, 3, 10, 11]), "kmedoids", 2, "gower").sizes.tolist() == [3, 2]

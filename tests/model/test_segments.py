@@ -83,3 +83,10 @@ def test_a_build_with_nothing_to_group():
         segments(model, "queries")
     with pytest.raises(recsim.InputError, match='Did you mean "items"'):
         segments(model, "item")
+
+
+def test_wrong_arguments_say_what_to_do(model):
+    with pytest.raises(recsim.InputError, match=r"recsim\.fit"):
+        segments(RATINGS)
+    with pytest.raises(recsim.InputError, match="by cosine"):
+        segments(model, measure="jaccard")

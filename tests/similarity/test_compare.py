@@ -108,6 +108,11 @@ def test_a_registered_measure_keeps_to_its_range_and_its_own_name():
         ([[1], []], None, "dtw", {}, "Series 1"),
         (["AJ"], None, "alignment", {"matrix": "BLOSUM62"}, "no symbol 'J'"),
         (["25:00"], None, "time_of_day", {}, "not a time of day"),
+        (["May"], None, "time_of_day", {}, "not a time of day"),
+        (np.ones((2, 2)), None, "time_of_day", {}, "one column"),
+        (["AB"], None, "alignment", {"matrix": {"AB": 1}}, "no matrix named"),
+        ([{"a": "S"}], None, "gower", {"kinds": {"a": "ordinal"}}, "Give its levels"),
+        (np.array(5), None, "cosine", {}, "5 is neither"),
         (None, None, "cosine", {}, "None"),
     ],
 )
@@ -122,3 +127,28 @@ def test_a_size_that_would_not_fit_is_refused():
     for measure in "simrank", "cosimilarity":
         with pytest.raises(recsim.LimitError, match="15,000"):
             pairwise(eye_array(3, 20_000), measure=measure)
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.DataFrame])
+def test_rows_of_labels_compare_place_by_place(form):
+    x, y = form([["a", "b", "c"]]), form([["b", "a", "c"], ["a", "b", "d"]])
+    assert np.array(distances(x, y, "hamming")).tolist() == [[2, 1]]
+    np.testing.assert_allclose(pairwise(x, y, "matching"), [[1 / 3, 2 / 3]])
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "jaccard"),
+    [
+        ([1, 2, 3], [2, 3, 4], 1 / 2),
+        ([1, 2, 3], [2, 3], 2 / 3),
+        ([5, 0, 3], [1, 2, 0], 1 / 3),
+        (np.array([[1, 2, 3]]), np.array([[2, 3, 4]]), 1),
+    ],
+)
+def test_lists_of_ids_are_sets_and_rows_are_not(x, y, jaccard):
+    assert pairwise(x, y, "jaccard").item() == pytest.approx(jaccard)
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
+def test_a_column_of_times_is_read_by_its_cells(form):
+    assert np.array(distances(form([[13], [15]]), measure="time_of_day"))[0].tolist() == [0, 2]

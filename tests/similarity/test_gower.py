@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,6 +27,7 @@ def test_equal_to_the_gower_package():
         ([0, 1, 4], None, [1, 0.75, 0]),
         ([7, 7, 7], None, [1, 1, 1]),
         (pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-05"]), None, [1, 0.75, 0]),
+        ([date(2020, 1, day) for day in (1, 2, 5)], None, [1, 0.75, 0]),
         ([1, 10, 100], "log", [1, 0.5, 0]),
         ([1, 2, 1000], "quantile", [1, 0.5, 0]),
         (["S", "M", "L"], ["S", "M", "L"], [1, 0.5, 0]),
@@ -88,3 +91,7 @@ def test_both_frames_set_the_range():
 def test_a_wrong_declaration_is_named(options, message):
     with pytest.raises(recsim.InputError, match=message):
         gower({"size": ["S", "XL"]}, **options)
+
+
+def test_a_flat_list_is_one_record():
+    assert pairwise([1, "red"], (2, "red"), "gower").tolist() == [[0.5]]
