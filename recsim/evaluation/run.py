@@ -53,6 +53,8 @@ def evaluate(
         source = read_source(ratings_or_store, config, with_searches=searches is None)
         if searches is not None:
             source = source._replace(searches=collect_searches(searches))
+    if method == "content" and not (source.catalogue and source.catalogue.columns):
+        raise InputError('method="content" needs a Store whose items have titles or attributes.')
     if test is None:
         cut = split_ratings(source.ratings, split, seed)
     else:

@@ -58,7 +58,7 @@ def split_ratings(ratings: Ratings, how: str = "auto", seed: int = 0) -> Split:
     after one moment; "random" takes any. "auto" is "newest" where it can be, else "random".
     """
     if how == "auto":
-        long_enough = np.diff(ratings.indptr).max(initial=0) >= ONE_IN
+        long_enough = np.count_nonzero(np.diff(ratings.indptr) >= ONE_IN) >= MIN_USERS
         how = "newest" if ratings.times is not None and long_enough else "random"
     # A stream of its own: data that was drawn with the same seed would decide its own split.
     generator = np.random.default_rng([seed, *b"split"])

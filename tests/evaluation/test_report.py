@@ -135,6 +135,21 @@ def test_withdrawn_things_and_users_are_nowhere(store, report):
     assert not re.search(r"u\d{3}", " ".join(page.text.values()))
 
 
+def test_the_applications_sql_is_not_shown(store, report, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        tastes().to_sql("orders", database, index=False)
+    recsim.rebuild(store, {"store": {"ratings": "orders"}})
+    recsim.rebuild(store, {"store": {"ratings": "SELECT * FROM orders WHERE user <> 'u007'"}})
+    page = report(accuracy=False)
+    assert "store.ratings" in page.text["change"]
+    assert "u007" not in page.html
+
+
+def test_a_url_is_no_store(tmp_path):
+    with pytest.raises(recsim.InputError, match=r"takes a recsim\.Store"):
+        write_report("sqlite:///shop.db", tmp_path / "report.html")
+
+
 def test_held_back_queries_are_only_counted(store, report):
     store.add_searches(visits("tent", "ann@example.com", "stove"))
     store.log_search("my rare illness", user="u001", results=3)

@@ -201,6 +201,7 @@ def test_too_little_data_says_why(rows, test, reason):
     ("options", "message"),
     [
         ({"n": 0}, "n=0"),
+        ({"method": "content"}, "needs a Store"),
         ({"seed": -1}, "seed=-1"),
         ({"method": "item"}, 'Did you mean "items"'),
         ({"split": "time", "test": [("a", "X")]}, "not both"),

@@ -75,6 +75,8 @@ def test_auto_is_newest_only_where_that_holds_something_out():
     assert split_ratings(collect_ratings(frame)).name == "newest"
     assert split_ratings(collect_ratings(frame.drop(columns="time"))).name == "random"
     assert split_ratings(collect_ratings(tastes(each=3))).name == "random"
+    one_regular = pd.concat([tastes(each=3), frame[frame.user == frame.user[0]]])
+    assert split_ratings(collect_ratings(one_regular)).name == "random"
 
 
 def test_wrong_splits_say_what_to_do():

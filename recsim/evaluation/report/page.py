@@ -25,6 +25,8 @@ def write_report(store: Store, path: str | os.PathLike[str], *, accuracy: bool =
 
     Measuring accuracy takes about as long as a rebuild; `accuracy=False` leaves it out.
     """
+    if not isinstance(store, Store):
+        raise InputError(f"write_report takes a recsim.Store, not a {type(store).__name__}.")
     jinja2 = require("jinja2", "report")
     require("matplotlib", "report")
     environment = jinja2.Environment(
@@ -95,11 +97,18 @@ def _change(store: Store, build: Build, survey: Survey) -> dict[str, Any] | None
     drift = figures.drift(survey, Model(parts, survey.model.exclusions()))
     now, then = _flat(build.info["settings"]), _flat(earlier.info["settings"])
     settings = [
-        (key, then.get(key, "default"), now.get(key, "default"))
+        (key, _shown(then, key), _shown(now, key))
         for key in sorted(now | then)
         if now.get(key) != then.get(key)
     ]
     return {"build": earlier, "problem": None, "drift": drift, "settings": settings}
+
+
+def _shown(settings: dict[str, Any], key: str) -> Any:
+    if key not in settings:
+        return "default"
+    # The application's SQL can name the very users and items that it leaves out.
+    return "not shown" if key.startswith("store.") else settings[key]
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
