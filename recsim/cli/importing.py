@@ -1,5 +1,8 @@
 """Commands that make the tables and fill them."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,12 +12,15 @@ import typer
 from recsim.cli import options
 from recsim.cli.options import DEFAULT_DB, Db, Json
 from recsim.cli.output import say, show
+from recsim.errors import InputError
 from recsim.runtime.progress import stage
 
 if TYPE_CHECKING:
     from recsim.store.importing import ImportReport
 
 commands = typer.Typer()
+
+_KEYWORD = re.compile(r"(?<= )(columns|encoding|separator|sheet|decimal|date_order|time_unit)=")
 
 
 class Subject(StrEnum):
@@ -75,7 +81,7 @@ def import_(
 ) -> None:
     """Import ratings, items or searches: all of a file, or nothing."""
     roles = {role: _column(name) for role, name in _pairs(column, "--column").items()}
-    with options.opened(db, stages=True) as store, stage("importing"):
+    with options.opened(db, stages=True) as store, stage("importing"), _advising_flags():
         if store.schema_version() is None:
             store.migrate()
         report = getattr(store, f"add_{subject}")(
@@ -103,6 +109,23 @@ def summary_of(subject: str, report: "ImportReport") -> str:
     left_out = {"left out as erased": report.erased, "skipped": len(report.skipped)}
     counts |= {what: count for what, count in left_out.items() if count}
     return f"{subject.capitalize()}: {', '.join(f'{n:,} {what}' for what, n in counts.items())}."
+
+
+@contextmanager
+def _advising_flags() -> Iterator[None]:
+    """The library's advice names its keyword options. Here they are flags."""
+    try:
+        yield
+    except InputError as error:
+        advice = re.sub(r"columns=\{(.*?)\}", _as_column_flags, str(error))
+        advice = advice.replace("header=True", "--header").replace("header=False", "--no-header")
+        advice = _KEYWORD.sub(lambda found: f"--{found[1].replace('_', '-')}", advice)
+        raise InputError(re.sub(r'(--[a-z-]+)"', r'\1 "', advice)) from None
+
+
+def _as_column_flags(mapping: re.Match[str]) -> str:
+    pairs = re.findall(r'"(\w+)": (?:None|(".*?"|\d+))', mapping[1])
+    return " ".join(f"--column {role}={name}" for role, name in pairs)
 
 
 def _pairs(texts: list[str] | None, option: str) -> dict[str, str]:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recsim.data.catalogue import Catalogue
-from recsim.data.ratings import NO_TIME, Ratings
+from recsim.data.ratings import Ratings
 from recsim.data.reading import ReadOptions, read_items, read_ratings, read_searches
 from recsim.data.searches import ABSENT, SearchLog
+from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import Vocabulary
 
 if TYPE_CHECKING:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsim.data.times import NO_TIME as NO_TIME
 from recsim.data.vocabulary import Vocabulary
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recsim.config.section import nearest_hint
-from recsim.data.ratings import NO_TIME, Ratings
+from recsim.data.ratings import Ratings
+from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import InputError
 from recsim.runtime.compiled import kernel

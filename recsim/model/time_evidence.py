@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim.data.ratings import NO_TIME, Ratings
+from recsim.data.ratings import Ratings
+from recsim.data.times import NO_TIME
 from recsim.neighbourhood.moments import NEW_USER, Clock, Timelines, timelines_of
 from recsim.runtime.compiled import kernel
 from recsim.runtime.workers import Workers

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim.data.ratings import NO_TIME, Ratings
+from recsim.data.ratings import Ratings
+from recsim.data.times import NO_TIME
 from recsim.neighbourhood.rows import run_passes, split_evenly
 from recsim.runtime.compiled import kernel, step
 from recsim.runtime.workers import Workers

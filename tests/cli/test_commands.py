@@ -72,6 +72,20 @@ def test_import_passes_on_how_to_read_the_file(cli):
     assert (row.user, row.item, f"{row.time:%Y-%m-%d}") == ("Zoë", 7, "2024-02-01")
 
 
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        (b"user,item\nZo\xeb,tent\n", 'with --encoding, such as "cp1252"'),
+        (b"user,item,time\nann,tent,01/02/2024\n", 'with --date-order "dmy"'),
+        (b"user,thing,rating\nann,tent,4\n", 'with --column item="its name"'),
+        (b"s,d,y\n1,2,3\n2,3,4\n", "pass --no-header"),
+    ],
+)
+def test_advice_names_the_commands_own_option(cli, content, advice):
+    Path("r.csv").write_bytes(content)
+    assert advice in cli("import ratings r.csv").err
+
+
 def test_each_kind_of_failure_has_its_exit_code(cli):
     assert cli("status").code == 5
     assert not Path("recsim.db").exists()

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recsim.data.collect import collect_ratings
-from recsim.data.ratings import NO_TIME
+from recsim.data.times import NO_TIME
 from recsim.errors import InputError
 from recsim.evaluation.splits import after_cut, given_split, hold_out, split_ratings
 from tests.evaluation.samples import pairs, tastes

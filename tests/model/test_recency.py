@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsim.data.ratings import NO_TIME
+from recsim.data.times import NO_TIME
 from recsim.model.recency import DISLIKE, OLDEST, Recency
 from recsim.neighbourhood.moments import Clock
 from recsim.runtime.workers import Workers
