@@ -1,14 +1,14 @@
 """A graph, put together from the best keys of blocks of rows."""
 
 import numpy as np
+import psutil
 
 from recsim.data.graph import Graph
 from recsim.errors import LimitError
 from recsim.neighbourhood.lanes import bare_kernel
 from recsim.neighbourhood.selection import position_of, score_of
 
-MAX_NEIGHBOURS = 2_000_000_000
-_BYTES_A_NEIGHBOUR = 8
+_BYTES_A_NEIGHBOUR = 20  # 8 in the graph, and the rest in shortlists while it is built.
 
 
 class GraphBuilder:
@@ -18,11 +18,12 @@ class GraphBuilder:
         """`room` is the most neighbours that each row can get."""
         self._starts = np.concatenate([[0], np.cumsum(room, dtype=np.int64)])
         total = int(self._starts[-1])
-        if total > MAX_NEIGHBOURS:
+        needed, memory = total * _BYTES_A_NEIGHBOUR, psutil.virtual_memory().total
+        if needed > memory:
             raise LimitError(
-                f"{len(room):,} rows could get {total:,} neighbours in all, which take "
-                f"{total * _BYTES_A_NEIGHBOUR / 1e9:,.0f} GB. The limit is {MAX_NEIGHBOURS:,}. "
-                f"Use k={max(MAX_NEIGHBOURS // len(room), 1):,} or less."
+                f"{len(room):,} rows could get {total:,} neighbours in all. Building them takes "
+                f"about {needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB. "
+                f"Use k={max(memory // _BYTES_A_NEIGHBOUR // len(room), 1):,} or less."
             )
         self._sizes = np.zeros(len(room), np.int64)
         self._graph = Graph(self._starts, np.empty(total, np.int32), np.empty(total, np.float32))

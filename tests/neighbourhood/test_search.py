@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -154,6 +155,8 @@ def test_memory_is_never_rows_by_rows(side, bot_likes):
     assert found[[50_000]].data.tolist() == [0.5, 0.5]
 
 
-def test_a_graph_too_large_for_memory_is_refused_with_a_k_that_fits():
-    with pytest.raises(LimitError, match="Use k=20,000 or less"):
+def test_a_graph_too_large_for_memory_is_refused_with_a_k_that_fits(monkeypatch):
+    memory = psutil.virtual_memory()._replace(total=4 * 10**9)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    with pytest.raises(LimitError, match=r"about 200 GB, .* has 4 GB\. Use k=2,000 or less"):
         neighbours(csr_array(np.ones((100_000, 1))), k=100_000)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import recsim
@@ -56,8 +57,6 @@ def test_an_export_comes_in_pieces_that_equal_the_single_calls():
 
 @pytest.mark.skipif(not Path("/proc/self/smaps").exists(), reason="needs Linux's memory maps")
 def test_workers_share_one_copy_of_a_build(sqlite_store, tmp_path):
-    import psutil
-
     sqlite_store.add_ratings(chain(USERS))
     build = recsim.rebuild(sqlite_store, COSINE)
     script = (
