@@ -131,7 +131,7 @@ def small(folder: Path) -> None:
 
 def hundred_million(folder: Path) -> None:
     url = f"sqlite:///{folder}/large.db"
-    count = in_own_process(_import_films, url, 5.05).result
+    count = in_own_process(_import_films, url, 5).result
     cost = rebuild(url, ITEMS_ONLY, folder, runs=1)
     show(f"{count:,} ratings from SQLite, items only, s", cost.seconds, str(cost))
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import similaripy
 import sqlalchemy as sa
-from implicit.nearest_neighbours import CosineRecommender
+from implicit.nearest_neighbours import CosineRecommender, NearestNeighboursScorer
 from scipy import sparse
 
 import recsim
@@ -43,12 +43,11 @@ def against_implicit(model: recsim.Model, likes: sparse.csr_matrix) -> None:
     user_row = {user: row for row, user in enumerate(users)}
     item_row = {item: row for row, item in enumerate(items)}
     peer = CosineRecommender(K=100)
-    peer.fit(likes[:1].astype(np.float64), show_progress=False)
     # The same neighbours on both sides, so that the answers can be compared.
     peer.similarity = sparse.csr_matrix(
         model.parts.item_graphs.scoring.to_csr(), dtype=np.float64, copy=True
     )
-    peer.scorer = type(peer.scorer)(peer.similarity)
+    peer.scorer = NearestNeighboursScorer(peer.similarity)
     likes = likes.astype(np.float64)
 
     def peer_recommend(user: int) -> list[tuple[int, float]]:

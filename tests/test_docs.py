@@ -20,14 +20,22 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
         exec(compile(example, page.name, "exec"), namespace)
 
 
-def test_every_link_leads_to_a_file():
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_its_heading():
     links = [
-        page.parent / target
+        (page.parent / (file or page.name), anchor)
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
     ]
     assert links
-    assert [link for link in links if not link.exists()] == []
+    assert [file for file, _ in links if not file.exists()] == []
+    assert [
+        (file, anchor) for file, anchor in links if anchor and anchor not in anchors(file)
+    ] == []
 
 
 def test_the_readme_lists_every_page():
