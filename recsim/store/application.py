@@ -20,6 +20,7 @@ from recsim.errors import DatabaseError, InputError
 from recsim.store import erasures, fetching
 from recsim.store.database import Database
 from recsim.store.growing import Codes, Columns
+from recsim.store.keys import in_parts
 from recsim.store.ratings import HistoryRow
 from recsim.store.selects import RatingsSource, Selects, selects_for
 
@@ -68,6 +69,22 @@ class ApplicationRatings:
             return history
         history.sort(key=lambda row: (row[1] is not None, row[2]))
         return list({row[0]: row for row in history}.values())
+
+    def newest_times(
+        self, connection: sa.Connection, subject: str, keys: list[str]
+    ) -> dict[str, int]:
+        """For each of these users or items, the time of its newest row, or NO_TIME."""
+        newest = dict.fromkeys(keys, NO_TIME)
+        if (
+            selects := selects_for(connection, self.source)
+        ) is None or "time" not in selects.columns:
+            return newest
+        for part in in_parts(keys):
+            for id_, time in connection.execute(selects.times_of(subject, part)):
+                with suppress(InputError):  # A bad row is the rebuild's to report.
+                    if (key := _key(id_)) in newest:
+                        newest[key] = max(newest[key], _time(time))
+        return newest
 
     def _rows_of(self, database: Database, user_key: str) -> list[Any]:
         selects = self._selects or database.read(lambda own: selects_for(own, self.source))

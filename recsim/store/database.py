@@ -4,7 +4,7 @@ import logging
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NoReturn, TypeVar
 
 import sqlalchemy as sa
@@ -27,6 +27,7 @@ class Database:
 
     def __init__(self, engine: sa.Engine, *, is_own: bool = False) -> None:
         refuse_async(engine.dialect)
+        urls.refuse_split_password(engine.url)
         self.engine = engine
         self.dialect = dialects.of(engine)
         self.name = urls.describe(engine.url)
@@ -166,6 +167,7 @@ class Database:
         def begin() -> sa.Connection:
             with ExitStack() as opening:
                 connection = opening.enter_context(self.engine.connect())
+                opening.enter_context(self._undone_on_failure(connection))
                 opening.enter_context(self.dialect.transaction(connection, write=write))
                 stack.push(opening.pop_all())
                 return connection
@@ -177,6 +179,17 @@ class Database:
                 raise
         # The connection died in the pool, and SQLAlchemy has dropped its fellows too.
         return begin()
+
+    @contextmanager
+    def _undone_on_failure(self, connection: sa.Connection) -> Iterator[None]:
+        """An Engine with `skip_autocommit_rollback` would leave the work for the next commit."""
+        try:
+            yield
+        except BaseException:
+            if not connection.invalidated:
+                with suppress(*self._failures):
+                    connection.connection.rollback()
+            raise
 
     def _patiently(self, attempt: Callable[[], Result]) -> Result:
         started = time.monotonic()

@@ -26,13 +26,15 @@ _NUMBERS: dict[str, Any] = {"i": sa.BigInteger, "u": sa.BigInteger, "f": sa.Doub
 
 
 def write_table(database: Database, name: str, frames: Iterable["pd.DataFrame"]) -> int:
+    import pandas as pd
+
     if not isinstance(name, str) or not _NAME.fullmatch(name) or name.lower().startswith(_STAGING):
         raise InputError(f"Can't name a table {name!r}. Use up to 63 letters, digits and _.")
     database.read(lambda connection: _is_there(connection, name))  # Refuse before the long work.
     with Spool() as spool:
         places, rows = [], 0
         types: dict[str, Any] = {}
-        for frame in frames:
+        for frame in [frames] if isinstance(frames, pd.DataFrame) else frames:
             if not rows:
                 types = {column: _type_of(cells) for column, cells in frame.items()}
             for column in types:

@@ -17,6 +17,7 @@ from recsim.store.schema import erasures, state
 RatingsSource = str | sa.FromClause | sa.SelectBase | sa.TextClause
 
 _SQL = re.compile(r"\s*(\(|--|/\*|(select|with)\b)", re.IGNORECASE)
+_UUID_AS_HEX = re.compile(r"[0-9a-f]{12}[1457][0-9a-f]{3}[89ab][0-9a-f]{15}")
 _USER, _FINGERPRINT = "recsim_user", "recsim_fingerprint"
 _REVISION = sa.select(state.c.number).filter_by(name="revision").scalar_subquery()
 _ERASED_AT = (
@@ -36,12 +37,24 @@ class Selects(NamedTuple):
     def of_user(self, key: str) -> tuple[sa.Select[Any], dict[str, Any]] | None:
         """None where the column can't hold such an id, and a server would raise."""
         kind = self.kinds["user"]
-        if not fits(key, kind) or (kind == "integer" and len(key) > 64):
+        if not _can_hold(kind, key):
             return None
         user, select = FROM_KEY[kind](key), self.history
-        if kind == "integer" and not -(2**63) <= user < 2**63:  # Too wide to bind.
+        if _is_too_wide_to_bind(user):
             select = _history(self.everything, self.columns["user"] == sa.literal_column(key))
         return select, {_USER: user, _FINGERPRINT: fingerprint(key)}
+
+    def times_of(self, subject: str, keys: Sequence[str]) -> sa.Select:
+        """The id and the time of each row of these users or items."""
+        column, kind = self.columns[subject], self.kinds[subject]
+        ids = [FROM_KEY[kind](key) for key in keys if _can_hold(kind, key)]
+        type_ = _type_to_bind(column, kind)
+        wanted = [
+            sa.literal_column(str(id_)) if _is_too_wide_to_bind(id_) else sa.literal(id_, type_)
+            for id_ in ids
+        ]
+        rows = self.everything.order_by(None).where(column.in_(wanted))
+        return rows.with_only_columns(column, self.columns["time"])
 
 
 def selects_for(connection: sa.Connection, source: RatingsSource) -> Selects | None:
@@ -62,11 +75,28 @@ def selects_for(connection: sa.Connection, source: RatingsSource) -> Selects | N
     if (first := connection.execute(everything.order_by(None).limit(1)).first()) is None:
         return None
     kinds = {"user": kind_of(first.the_user), "item": kind_of(first.the_item)}
-    # A narrower type would make the server refuse a large number.
-    wide = kinds["user"] == "integer" and not isinstance(user.type, sa.TypeDecorator)
-    wanted = sa.bindparam(_USER, type_=sa.BigInteger if wide else user.type)
-    table = rows if isinstance(source, str) and isinstance(rows, sa.Table) else None
+    wanted = sa.bindparam(_USER, type_=_type_to_bind(user, kinds["user"]))
+    # Read as JSON, bytes would pass for text.
+    is_plain = isinstance(source, str) and not any(
+        isinstance(column.type, sa.Uuid) or isinstance(id_, bytes | memoryview)
+        for column, id_ in ((user, first.the_user), (item, first.the_item))
+    )
+    table = rows if is_plain and isinstance(rows, sa.Table) else None
     return Selects(everything, _history(everything, user == wanted), named, kinds, table)
+
+
+def _can_hold(kind: IdKind, key: str) -> bool:
+    return fits(key, kind) and (kind != "integer" or len(key) <= 64)
+
+
+def _is_too_wide_to_bind(id_: Any) -> bool:
+    return isinstance(id_, int) and not -(2**63) <= id_ < 2**63
+
+
+def _type_to_bind(column: sa.ColumnElement[Any], kind: IdKind) -> Any:
+    # A narrower type would make the server refuse a large number.
+    wide = kind == "integer" and not isinstance(column.type, sa.TypeDecorator)
+    return sa.BigInteger if wide else column.type
 
 
 def _history(everything: sa.Select[Any], is_user: Any) -> sa.Select[Any]:
@@ -90,7 +120,7 @@ def _rows(connection: sa.Connection, source: RatingsSource) -> tuple[sa.FromClau
 
 
 def _table(connection: sa.Connection, full_name: str) -> sa.Table:
-    """Without types: SQLAlchemy's would refuse much of what SQLite lets a column hold."""
+    """Only UUIDs get a type: SQLAlchemy's would refuse much of what SQLite lets a column hold."""
     inspector = sa.inspect(connection)
     prefix, _, name = full_name.rpartition(".")
     schema = prefix or None
@@ -98,10 +128,27 @@ def _table(connection: sa.Connection, full_name: str) -> sa.Table:
         raise InputError(
             f"ratings={full_name!r}: there is no such table. Name one, or give a SELECT."
         )
+    if name not in (known := inspector.get_table_names(schema)):  # SQLite ignores letter case.
+        name = next((own for own in known if own.lower() == name.lower()), name)
     key = inspector.get_pk_constraint(name, schema)["constrained_columns"]
     everything = sa.select(sa.text("*")).select_from(sa.table(name, schema=schema))
-    with connection.execute(everything.limit(0)) as result:
-        columns: list[Any] = [sa.Column(own, primary_key=own in key) for own in result.keys()]  # noqa: SIM118
+    with connection.execute(everything.limit(SAMPLE_ROWS)) as result:
+        names, sample = list(result.keys()), result.all()
+
+    def holds_uuids(at: int) -> bool:
+        """As SQLAlchemy and Django keep them where the database has no such type."""
+        cells = [row[at] for row in sample if row[at] is not None]
+        if not cells or not all(isinstance(c, str) and _UUID_AS_HEX.fullmatch(c) for c in cells):
+            return False
+        declared = {own["name"]: own["type"] for own in inspector.get_columns(name, schema)}
+        return isinstance(declared.get(names[at]), sa.CHAR)
+
+    columns: list[Any] = [
+        sa.Column(
+            own, sa.Uuid(native_uuid=False) if holds_uuids(at) else None, primary_key=own in key
+        )
+        for at, own in enumerate(names)
+    ]
     return sa.Table(name, sa.MetaData(), *columns, schema=schema)
 
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from recsim.data.cells import checked_time
 from recsim.data.ids import IdKind, fits
-from recsim.data.times import MICROSECOND
+from recsim.data.times import MICROSECOND, NO_TIME
 from recsim.errors import InputError
 from recsim.store.schema import KEYS_OF, state
 
@@ -36,7 +36,9 @@ def now() -> int:
 
 def moment_of(time_or_age: object) -> int:
     if isinstance(time_or_age, timedelta):
-        return now() - time_or_age // MICROSECOND
+        if time_or_age < timedelta(0):  # That would be a moment in the future, and delete all.
+            raise InputError(f"{time_or_age!r} is negative. Give an age, as timedelta(days=90).")
+        return max(now() - time_or_age // MICROSECOND, NO_TIME)
     moment = checked_time(time_or_age)
     if moment < _YEAR_1973:
         raise InputError(f"{time_or_age!r}: give a date, or an age such as timedelta(days=90).")

@@ -248,19 +248,11 @@ class Store:
 
     def forget_user(self, *users: Any) -> None:
         """Delete their ratings and searches. Only rows dated after this are ever let in again."""
-        latest = dict.fromkeys(_keys(users, "user"), NO_TIME)
-        live = self._database.read(builds.live)
-        # The application's rows may be dated ahead. If they can't be read, the erasure goes on.
-        with suppress(RecsimError):
-            source = self.as_built(live) if live else self
-            for key in [] if source.has_own_ratings else latest:
-                latest[key] = max([NO_TIME, *(row[2] for row in source.history(key))])
-        self._database.change(partial(erasures.forget, subject="user", latest=latest))
+        self._forget("user", users)
 
     def forget_item(self, *items: Any) -> None:
         """The same for items, with their clicks, titles and attributes."""
-        latest = dict.fromkeys(_keys(items, "item"), NO_TIME)
-        self._database.change(partial(erasures.forget, subject="item", latest=latest))
+        self._forget("item", items)
 
     # Builds
 
@@ -339,6 +331,16 @@ class Store:
         view._owns_engine = False
         return view
 
+    def _forget(self, subject: str, ids: Iterable[Any]) -> None:
+        latest = dict.fromkeys(_keys(ids, subject), NO_TIME)
+        live = self._database.read(builds.live)
+        # The application's rows may be dated ahead. If they can't be read, the erasure goes on.
+        with suppress(RecsimError):
+            if application := (self.as_built(live) if live else self)._application:
+                newest = partial(application.newest_times, subject=subject, keys=list(latest))
+                latest = self._database.read(newest)
+        self._database.change(partial(erasures.forget, subject=subject, latest=latest))
+
     def _reader(self, read: Any, source: Any, options: dict[str, Any]) -> Reader:
         checked = ReadOptions(**options)
         return read(source, checked, **self._database.read(state.kinds))
@@ -358,7 +360,9 @@ def _typed_key(id_: Any, what: str) -> tuple[str, IdKind]:
 def _flat(arguments: Iterable[Any]) -> Iterator[Any]:
     """Values given one by one, or in lists."""
     for argument in arguments:
-        several = isinstance(argument, Iterable) and not isinstance(argument, str | bytes)
+        if (axes := getattr(argument, "ndim", 1)) > 1:  # A DataFrame would give its column names.
+            raise InputError("This is a table. Give one of its columns. Nothing was changed.")
+        several = axes and isinstance(argument, Iterable) and not isinstance(argument, str | bytes)
         yield from argument if several else [argument]
 
 

@@ -10,7 +10,8 @@ from recsim.errors import InputError, MissingExtraError
 from recsim.store import dialects
 
 _EXAMPLE = "sqlite:///shop.db or postgresql://user:password@host/shop"
-_AT_SIGN_IN_PASSWORD = re.compile(r"[^/]*//[^:/]*:[^@]*@[^=]*@")
+# A second @ is in order only among the options, as in host/shop?name=a@b.
+_AT_SIGN_IN_PASSWORD = re.compile(r"[^/]*//[^:/]*:[^@]*@(?![^@/?]*/[^@?]*\?[^@]*=)[^@]*@")
 
 
 def open_engine(url: str | sa.URL) -> sa.Engine:
@@ -34,11 +35,18 @@ def open_engine(url: str | sa.URL) -> sa.Engine:
 
 def parse(url: str | sa.URL) -> sa.URL:
     # Neither message quotes the URL or chains the parser's error: both could show the password.
-    if isinstance(url, str) and _AT_SIGN_IN_PASSWORD.match(url):
-        raise InputError("The database URL has an @ in its password. Write it as %40.")
+    refuse_split_password(url)
     with suppress(sa.exc.ArgumentError, ValueError):
         return sa.make_url(url)
     raise InputError(f"That is not a database URL. Give one like {_EXAMPLE}, or an Engine.")
+
+
+def refuse_split_password(url: str | sa.URL) -> None:
+    """The password's tail would be taken for the host, and shown as that."""
+    if (isinstance(url, str) and _AT_SIGN_IN_PASSWORD.match(url)) or (
+        isinstance(url, sa.URL) and "@" in (url.host or "")
+    ):
+        raise InputError("The database URL has an @ in its password. Write it as %40.")
 
 
 def describe(url: sa.URL) -> str:

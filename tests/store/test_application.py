@@ -1,3 +1,4 @@
+import sys
 from datetime import UTC, datetime
 from uuid import UUID
 
@@ -116,6 +117,51 @@ def test_typed_columns_give_their_own_ids(engine):
     assert list(histories(store, UUID(int=1), "ann")) == [(UUID(int=1), "5")]
 
 
+def test_uuids_kept_as_hex_are_uuids_in_a_table_given_by_name(engine):
+    ann, bob, tent = (UUID(int=number, version=4) for number in range(3))
+    digest = "900150983cd24fb0d6963f7d28e17f72"
+    as_hex = sa.Uuid(native_uuid=False)
+    for name, type_, item in [
+        ("uuids", as_hex, tent),
+        ("texts", sa.String(32), tent.hex),
+        ("digests", sa.CHAR(32), digest),
+    ]:
+        columns = sa.Column("user_id", as_hex), sa.Column("item_id", type_)
+        (likes := sa.Table(name, sa.MetaData(), *columns)).create(engine)
+        with engine.begin() as connection:
+            connection.execute(likes.insert().values([(ann, item), (bob, item)]))
+        store = recsim.Store(engine, ratings=name)
+        store.forget_user(bob)
+        assert list(stored(store)) == [(ann, item)]
+        assert list(histories(store, ann, bob, "cy")) == [(ann, str(item))]
+
+
+def test_binary_ids_are_refused(engine):
+    columns = sa.Column("user_id", sa.LargeBinary), sa.Column("item_id", sa.Integer)
+    (likes := sa.Table("likes", sa.MetaData(), *columns)).create(engine)
+    with engine.begin() as connection:
+        connection.execute(likes.insert().values(user_id=b"\xff", item_id=5))
+    with pytest.raises(recsim.InputError, match="is not an id"):
+        recsim.Store(engine, ratings="likes").ratings()
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_sqlite_finds_a_table_in_any_letter_case(engine):
+    insert(engine, REVIEWS)
+    assert stored(recsim.Store(engine, ratings="Reviews")) == EXPECTED
+
+
+@pytest.mark.parametrize("source", ["reviews", "SELECT * FROM reviews", sa.select(reviews)])
+def test_rows_dated_ahead_leave_with_their_item_or_user(engine, source):
+    ahead = int(soon()) + 3600
+    insert(engine, [(7, "X", 1, ahead), (8, "Y", 1, ahead), (9, "Z", 1, ahead), (9, "X", 1, None)])
+    store = recsim.Store(engine, ratings=source)
+    store.forget_item("X", "unknown")
+    store.forget_user(8, "ann", 2**40, 10**30)
+    store.forget_user("bob")
+    assert stored(store) == histories(store, 7, 8, 9) == {(9, "Z"): (1, ahead)}
+
+
 def test_the_table_brings_no_forgotten_id_back(engine):
     insert(engine, [*REVIEWS, (7, "ahead of the clock", 1, soon()), (8, "Z", 1, OLD)])
     store = recsim.Store(engine, ratings="reviews")
@@ -208,6 +254,38 @@ def test_an_autocommitting_engine_still_gets_transactions_and_stays_as_it_is(sto
             own.within(connection).rate("b", "X")
         connection.execute(sa.text("DELETE FROM recsim_ratings"))
         assert stored(store) == {}
+    engine.dispose()
+
+
+def test_an_engine_that_skips_rollbacks_keeps_no_part_of_a_failed_write(store, database_url):
+    pytest.importorskip("sqlalchemy", minversion="2.0.43")
+    options = {"isolation_level": "AUTOCOMMIT", "skip_autocommit_rollback": True}
+    own = recsim.Store(engine := sa.create_engine(database_url, **options))
+    own.rate("ann", 1)
+    with pytest.raises(recsim.InputError):
+        own.rate("bob", "not an integer")
+    own.rate("ann", 2)
+    assert sql(database_url, "SELECT count(*) FROM recsim_users") == [(1,)]
+    engine.dispose()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="sqlite3 has no autocommit setting yet")
+@pytest.mark.parametrize("autocommit", [True, False])
+def test_sqlites_own_autocommit_setting_loses_no_write(sqlite_store, tmp_path, autocommit):
+    url = f"sqlite:///{tmp_path}/shop.db"
+    engine = sa.create_engine(url, connect_args={"autocommit": autocommit})
+    store = recsim.Store(engine)
+    store.rate("a", "X")
+    assert list(stored(sqlite_store)) == [("a", "X")]
+    store.drop_builds_before(0)
+    with engine.begin() as connection:
+        assert connection.connection.driver_connection.autocommit is autocommit
+        if autocommit:
+            with pytest.raises(recsim.InputError, match="autocommits"):
+                store.within(connection).rate("b", "X")
+        else:
+            store.within(connection).rate("b", "X")
+    assert len(stored(sqlite_store)) == len(stored(store)) == (1 if autocommit else 2)
     engine.dispose()
 
 

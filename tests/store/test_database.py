@@ -140,6 +140,20 @@ def test_no_password_shows(url, closed_port, caplog):
     assert password not in "".join(shown)
 
 
+@pytest.mark.parametrize("password", ["x@y=z", "x@y/z=", "x@y?z=", "x@y@z"])
+def test_a_password_split_at_its_at_sign_is_refused(password):
+    with pytest.raises(recsim.InputError, match="%40"):
+        recsim.Store(f"postgresql://ann:{password}@127.0.0.1/shop")
+
+
+def test_an_engine_with_a_split_password_is_refused_but_an_at_sign_elsewhere_is_not():
+    pytest.importorskip("psycopg")
+    with pytest.raises(recsim.InputError, match="%40"):
+        recsim.Store(sa.create_engine("postgresql+psycopg://ann:x@y@127.0.0.1/shop"))
+    store = recsim.Store("postgresql://ann@shop:x@127.0.0.1/shop?application_name=a@b")
+    assert repr(store).endswith(":***@127.0.0.1/shop')")
+
+
 def test_what_is_not_a_database_gets_a_clear_error(tmp_path):
     (tmp_path / "notes.db").write_text("Not a database at all. " * 100)
     for path in "notes.db", "missing/shop.db", ".":

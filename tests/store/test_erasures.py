@@ -1,6 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
+import pytest
+
+import recsim
 from recsim.data.ids import fingerprint
 from recsim.store import changes
 from tests.store.helpers import OLD, dump, engine_of, logged, publish, soon, stored
@@ -113,3 +116,14 @@ def test_dropping_builds_clears_the_sqlite_files(sqlite_store, tmp_path):
     sqlite_store.drop_builds_before(build.revision)
     assert b"private" not in files()
     assert b"illness" not in files()
+
+
+def test_a_frame_is_not_taken_for_its_column_names(sqlite_store):
+    fill(sqlite_store)
+    users = sqlite_store.ratings()[["user"]]
+    for call in sqlite_store.forget_user, sqlite_store.hide_item, sqlite_store.block_query:
+        with pytest.raises(recsim.InputError, match="one of its columns"):
+            call(users)
+    assert sqlite_store.revision() == 0
+    sqlite_store.forget_user(users["user"])
+    assert stored(sqlite_store) == {}

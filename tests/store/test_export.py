@@ -69,3 +69,7 @@ def test_readers_of_a_view_always_see_one_whole_export(store, database_url):
         while not all(export.done() for export in exports):
             assert sql(database_url, "SELECT count(*) FROM shown") == [(400,)]
     assert [export.result() for export in exports] == [400] * 4
+
+
+def test_one_frame_needs_no_list(sqlite_store):
+    assert sqlite_store.write_table("best", lists(1, 2, 3)) == 3

@@ -63,3 +63,11 @@ def test_the_window_and_pruning_spare_rows_without_a_time(store, database_url):
 def test_a_number_of_days_is_not_taken_for_a_time(sqlite_store):
     with pytest.raises(recsim.InputError, match="timedelta"):
         sqlite_store.prune_searches(90)
+
+
+def test_a_negative_or_endless_age_deletes_nothing(sqlite_store):
+    sqlite_store.log_search("tent")
+    with pytest.raises(recsim.InputError, match="negative"):
+        sqlite_store.prune_searches(timedelta(days=-90))
+    assert sqlite_store.prune_searches(timedelta.max) == 0
+    assert logged(sqlite_store) == [("tent", "", 1)]

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -61,12 +61,14 @@ class Sqlite(Dialect):
 
     @contextmanager
     def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[None]:
-        with connection.begin():
+        with _legacy_control(_driver(connection)), connection.begin():
             _begin(connection, write=write)
             yield
 
     def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
         driver = _driver(connection)
+        if getattr(driver, "autocommit", None) is True:
+            return False
         if driver.isolation_level is None and not driver.in_transaction:
             return False
         if write:
@@ -186,8 +188,9 @@ class Sqlite(Dialect):
     def scrub(self, connection: sa.Connection) -> bool:
         # secure_delete would miss the copies that splitting a page leaves in its unused part.
         driver = _driver(connection)
-        driver.execute("VACUUM")
-        return not driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+        with _legacy_control(driver):
+            driver.execute("VACUUM")
+            return not driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
 
 
 def _configure(driver: sqlite3.Connection, _: object) -> None:
@@ -205,6 +208,24 @@ def _configure(driver: sqlite3.Connection, _: object) -> None:
 
 def _driver(connection: sa.Connection) -> Any:
     return connection.connection.driver_connection
+
+
+@contextmanager
+def _legacy_control(driver: Any) -> Iterator[None]:
+    """Suspends Python 3.12's `autocommit`.
+
+    True makes commit() do nothing. False keeps a transaction open at all times.
+    """
+    if not isinstance(before := getattr(driver, "autocommit", None), bool):
+        yield
+        return
+    driver.autocommit = sqlite3.LEGACY_TRANSACTION_CONTROL  # type: ignore[attr-defined]
+    driver.commit()
+    try:
+        yield
+    finally:
+        with suppress(sqlite3.ProgrammingError):  # SQLAlchemy has closed it.
+            driver.autocommit = before
 
 
 def _pragma(connection: sa.Connection, name: str) -> Any:
