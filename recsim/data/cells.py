@@ -69,8 +69,6 @@ def shown(value: object) -> str:
 def key_in(cell: object, kind: IdKind | None) -> str:
     if is_blank(cell):
         raise Problem("is empty, and an id is needed here.")
-    if isinstance(cell, Decimal) and cell.is_finite() and cell == cell.to_integral_value():
-        cell = int(cell)
     if isinstance(cell, np.floating) and abs(cell) >= 2 ** (np.finfo(cell.dtype).nmant + 1):
         raise Problem("is a float too large to be exact. Keep ids as integers or text.")
     try:

@@ -4,6 +4,7 @@ import hashlib
 import re
 import zlib
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, Literal
 from uuid import UUID
@@ -32,6 +33,8 @@ def key_of(id_: object) -> str:
         exact = isinstance(id_, Integral) or abs(float(id_)) < _LARGEST_EXACT_FLOAT
         if exact and id_ % 1 == 0:
             return str(int(id_))  # type: ignore[call-overload]
+    if isinstance(id_, Decimal) and id_.is_finite() and id_ == id_.to_integral_value():
+        return str(int(id_))
     raise InputError(f"{id_!r} is not an id. Use text, an integer or a UUID.")
 
 

@@ -1,3 +1,4 @@
+from decimal import Decimal
 from uuid import UUID
 
 import numpy as np
@@ -40,6 +41,7 @@ def test_keys_with_one_crc_stay_apart():
 
 def test_an_id_has_one_key_in_every_type():
     assert {key_of(id_) for id_ in (7, 7.0, "7", np.int8(7), np.float32(7), np.str_("7"))} == {"7"}
+    assert key_of(Decimal("7.00")) == "7"
     assert key_of(UUID(int=1)) == "00000000-0000-0000-0000-000000000001"
 
 
