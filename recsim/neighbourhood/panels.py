@@ -212,28 +212,31 @@ def _fill(tiled: Tiled, indptr: np.ndarray, weights: np.ndarray, panel: _Panel) 
 
 @passage
 def _add_lines(rows: Rows, start: int, stop: int, lines: np.ndarray, sums: np.ndarray) -> None:
-    """Two planes a loop, since no more fit in the registers."""
+    """Three planes a loop at most, since no more fit in the registers."""
     xy = count = x = xx = y = yy = zero_lanes(lines)
     if len(sums) == 1:
         for at in range(start, stop):
             xy = plus_line(xy, rows.values[at], lines, _column_at(rows, at, lines), 1)
-    else:
+    elif len(sums) == 2:
         for at in range(start, stop):
             xy = plus_line(xy, rows.values[at], lines, _column_at(rows, at, lines), 1)
             count = plus_line(count, 1, lines, rows.indices[at], 0)
         add_lanes(sums[COUNT], count)
-    add_lanes(sums[XY], xy)
-    if len(sums) > X:
+    else:
         for at in range(start, stop):
-            x = plus_line(x, rows.values[at], lines, rows.indices[at], 0)
-            xx = plus_line(xx, rows.values[at] * rows.values[at], lines, rows.indices[at], 0)
-        add_lanes(sums[X], x)
-        add_lanes(sums[XX], xx)
-        for at in range(start, stop):
+            xy = plus_line(xy, rows.values[at], lines, _column_at(rows, at, lines), 1)
             y = plus_line(y, 1, lines, rows.indices[at], 1)
             yy = plus_line(yy, 1, lines, rows.indices[at], 2)
         add_lanes(sums[Y], y)
         add_lanes(sums[YY], yy)
+        for at in range(start, stop):
+            count = plus_line(count, 1, lines, rows.indices[at], 0)
+            x = plus_line(x, rows.values[at], lines, rows.indices[at], 0)
+            xx = plus_line(xx, rows.values[at] * rows.values[at], lines, rows.indices[at], 0)
+        add_lanes(sums[COUNT], count)
+        add_lanes(sums[X], x)
+        add_lanes(sums[XX], xx)
+    add_lanes(sums[XY], xy)
 
 
 @step
