@@ -33,7 +33,7 @@ from recsim.runtime.workers import Workers
 TILE_COLUMNS = 1 << 16
 _MOST_BYTE_CELL = 64  # Past this, sums of 16 bits would have to be emptied too often.
 _LONGEST_RUN = 256  # Lines that stay in the first cache, for the next planes.
-_AHEAD = np.uint64(16)
+_AHEAD = np.uint64(40)
 _ONE = np.uint64(1)
 
 
