@@ -39,7 +39,7 @@ def rebuild(
     store, config = checked_store(store), load_config(config)
 
     def check(parts: Parts, info: Info) -> None:
-        live = store.live_state().build
+        live = next((build for build in store.builds() if build.live), None)
         if problems := " ".join(_problems(parts, info, live.info if live else None, config)):
             if not force:
                 raise BuildRefusedError(
@@ -61,7 +61,7 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
         store.drop_builds_before(state.revision)
         return None
     config = load_config(state.build.info["settings"] if config is None else config)
-    expected = Edition(load_build(store, state.build).parts, exclusions_of(state)).count_ratings()
+    expected = Edition(load_build(store, state.build), exclusions_of(state)).count_ratings()
 
     def check(parts: Parts, info: Info) -> None:
         """No build will be left to roll back to, so only the erasures may explain a loss."""

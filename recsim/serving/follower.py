@@ -171,7 +171,7 @@ class Follower:
     def _fetch(self, build: Build) -> tuple[Parts, Store]:
         try:
             ratings = self.store.as_built(build)
-            parts = load_build(self.store, build).parts
+            parts = load_build(self.store, build)
             warm_up(parts)
         except Exception as error:
             if self.load_problem != str(error):
@@ -196,7 +196,8 @@ class Follower:
         """The state could be read, but the ratings alone may be what fails or hangs."""
         if self.served is None:
             self.outage = None
-        if self.outage is None or self.served is None:
+            return
+        if self.outage is None:
             return
         if self._probe is None or time.monotonic() > self._probe.started + _CHECK_SECONDS:
             self._probe = Errand(self.served.ratings.history, "0", here=not self._threaded)

@@ -1,6 +1,5 @@
 """Transactions: waiting for other writers, replacing dead connections, and clear errors."""
 
-import logging
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -10,10 +9,9 @@ from typing import Any, NoReturn, TypeVar
 import sqlalchemy as sa
 
 from recsim.errors import DatabaseError, InputError
+from recsim.runtime.progress import log
 from recsim.store import changes, dialects, forking, schema, urls, versions
 from recsim.store.readers import KeptReaders, PooledReaders
-
-log = logging.getLogger("recsim")
 
 Result = TypeVar("Result")
 Work = Callable[[sa.Connection], Result]

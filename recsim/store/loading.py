@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from recsim.errors import DamagedBuildError
 from recsim.model import archive
 from recsim.model.edition import Exclusions
-from recsim.model.model import Model, map_parts
+from recsim.model.model import map_parts
 from recsim.model.parts import Parts
 from recsim.runtime.files import replacing
 from recsim.runtime.progress import log
@@ -24,17 +24,17 @@ _WAIT_FOR_COPY_SECONDS = 120
 _ABANDONED_SECONDS = 7 * 24 * 3600
 
 
-def load_build(store: Store, build: Build) -> Model:
+def load_build(store: Store, build: Build) -> Parts:
     """A published build as it was stored, without what has been hidden or erased since."""
     if build.live:
         try:
-            return Model(_from_cache(store, build, store.identity()))
+            return _from_cache(store, build, store.identity())
         except OSError as error:
             log.warning("Can't use the build cache, so this process keeps its own copy: %s", error)
     content = bytearray()
     for chunk in store.build_chunks(build):
         content += chunk
-    return Model(archive.unpack(Parts, content, f"Build {build.id}"))
+    return archive.unpack(Parts, content, f"Build {build.id}")
 
 
 def exclusions_of(state: LiveState) -> Exclusions:

@@ -11,12 +11,12 @@ from recsim.errors import DamagedBuildError, InputError, NotBuiltError
 from recsim.evaluation.report import charts, figures, samples
 from recsim.evaluation.report.figures import Survey
 from recsim.evaluation.run import evaluate
-from recsim.model.edition import Edition, Exclusions
+from recsim.model.edition import Edition
 from recsim.model.model import Model
 from recsim.runtime.extras import require
 from recsim.runtime.files import replacing
 from recsim.store.builds import Build
-from recsim.store.loading import load_build
+from recsim.store.loading import exclusions_of, load_build
 from recsim.store.store import Store
 
 
@@ -44,8 +44,7 @@ def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
     state = store.live_state()
     if (build := state.build) is None:
         raise NotBuiltError("There is no build to report on. Run `recsim rebuild` first.")
-    exclusions = Exclusions(state.hidden, state.blocked, state.erased_users, state.erased_items)
-    survey = Survey(Edition(load_build(store, build).parts, exclusions))
+    survey = Survey(Edition(load_build(store, build), exclusions_of(state)))
     return {
         "build": build,
         "written": datetime.now(UTC),
@@ -91,7 +90,7 @@ def _change(store: Store, build: Build, survey: Survey) -> dict[str, Any] | None
     if earlier is None:
         return None
     try:
-        parts = load_build(store, earlier).parts
+        parts = load_build(store, earlier)
     except DamagedBuildError as error:
         return {"build": earlier, "problem": str(error)}
     drift = figures.drift(survey, Model(parts, survey.model.exclusions()))
