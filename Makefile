@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-fast lint bench clean
 
 demo: $(VENV)/.has-report
 	$(BIN)/recsim demo --db demo.db
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest
+
+test-fast: $(VENV)/.has-test
+	$(BIN)/pytest -q -m "not slow and not server"
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/ruff check .

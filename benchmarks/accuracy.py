@@ -20,12 +20,12 @@ from threadpoolctl import threadpool_limits
 import recsim
 from benchmarks.datasets import gowalla
 from benchmarks.harness import best_of, real_data, show
-from recsim.data.collect import collect_ratings
 from recsim.data.feedback import infer_feedback
 from recsim.data.vocabulary import UNKNOWN
-from recsim.evaluation.metrics import estimate, ranking_metrics
 from recsim.evaluation.ranking import likes_in, score_config
-from recsim.evaluation.splits import Split, given_split, split_ratings
+from recsim.files.collect import collect_ratings
+from recsim.metrics.lists import estimate, ranking_metrics
+from recsim.metrics.splits import Split, given_split, split_ratings
 
 N = 20
 VALIDATION_USERS = 5_000

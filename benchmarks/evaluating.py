@@ -11,7 +11,7 @@ import pandas as pd
 import recsim
 from benchmarks.datasets import films, gowalla
 from benchmarks.harness import best_of, real_data, show
-from recsim.data.collect import collect_ratings
+from recsim.files.collect import collect_ratings
 
 N = 20
 COLUMNS = ["user", "item", "rating"]

@@ -18,7 +18,7 @@ import sqlalchemy as sa
 import recsim
 from benchmarks.datasets import films
 from benchmarks.harness import best_of, in_own_process, show
-from tests.servers import SERVERS
+from support.servers import SERVERS
 
 NewDatabase = Callable[[], str]
 

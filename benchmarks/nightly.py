@@ -79,7 +79,7 @@ def _check_agreement(url: str, saved: list[Path]) -> None:
 
     import recsim
 
-    ours = recsim.Recommender(recsim.Store(url)).parts.item_graphs.scoring
+    ours = recsim.Recommender(recsim.Store(url)).parts.item_neighbours.neighbours
     with_themselves = ours.scores.sum(dtype=float) + len(ours.indptr) - 1
     for path in saved:
         np.testing.assert_allclose(np.load(path)["data"].sum(dtype=float), with_themselves, 1e-5)
@@ -111,7 +111,7 @@ def on_sqlite(folder: Path) -> None:
 
 
 def on_postgresql(folder: Path) -> None:
-    from tests.servers import Postgres
+    from support.servers import Postgres
 
     with Postgres(durable=True) as server:
         compare("PostgreSQL", server.new_database(), server.new_database(), folder)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from benchmarks import datasets
 from benchmarks.harness import best_of, show
-from recsim.data.reading import read_ratings
-from recsim.data.writing import write_frames
+from recsim.files import read_ratings
+from recsim.files.writing import write_frames
 
 ROWS = 2_000_000
 

@@ -4,16 +4,16 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import recsim
 from benchmarks.harness import best_of, in_own_process, real_data, show
-from benchmarks.search_log import planted_log
-from recsim.data.collect import collect_items, collect_searches
 from recsim.evaluation.next_query import evaluate_searches
+from recsim.files.collect import collect_items, collect_searches
+from support.public_searches import home_depot
+from support.search_log import planted_log
 
 ROWS, TOPICS = 5_000_000, 6_100  # About 300,000 distinct queries.
 REPORTED_SEED = 2  # The defaults were chosen on seed 1.
@@ -24,14 +24,6 @@ EXAMPLES = """
     door knob, garden hose, interior paint, air conditioner, christmas tree, mouse trap, ladder,
     smoke detector, refridgerator, cieling fan, dishwaser, lawn mowr, bathrom vanitty
 """
-
-
-def home_depot(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Searches and items. A product that was judged relevant stands for a click."""
-    pairs = pd.read_csv(folder / "train.csv.zip", encoding="latin-1", dtype={"product_uid": str})
-    pairs.columns = ["id", "item", "title", "query", "relevance"]
-    searches = pairs[["query"]].assign(item=pairs["item"].where(pairs["relevance"] >= 2))
-    return searches, pairs[["item", "title"]].drop_duplicates("item")
 
 
 def home_depot_model() -> recsim.Model:

@@ -45,7 +45,7 @@ def against_implicit(model: recsim.Model, likes: sparse.csr_matrix) -> None:
     peer = CosineRecommender(K=100)
     # The same neighbours on both sides, so that the answers can be compared.
     peer.similarity = sparse.csr_matrix(
-        model.parts.item_graphs.scoring.to_csr(), dtype=np.float64, copy=True
+        model.parts.item_neighbours.neighbours.to_scipy(), dtype=np.float64, copy=True
     )
     peer.scorer = NearestNeighboursScorer(peer.similarity)
     likes = likes.astype(np.float64)
@@ -80,7 +80,7 @@ def against_implicit(model: recsim.Model, likes: sparse.csr_matrix) -> None:
 
 
 def against_similaripy(model: recsim.Model, likes: sparse.csr_matrix) -> None:
-    similar = sparse.csr_matrix(model.parts.item_graphs.scoring.to_csr(), copy=True)
+    similar = sparse.csr_matrix(model.parts.item_neighbours.neighbours.to_scipy(), copy=True)
     next(model.recommend_all())
     ours, seconds = best_of(lambda: pd.concat(model.recommend_all(10, fallback=False)), runs=2)
     theirs, peer_seconds = best_of(

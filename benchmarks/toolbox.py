@@ -15,25 +15,10 @@ from benchmarks.harness import THREADS, best_of, in_own_process, real_data, show
 from recsim import similarity
 from recsim.config.content import ContentSettings
 from recsim.runtime.workers import Workers
-from recsim.similarity.content import content_neighbours
+from recsim.similarity.records.content import content_neighbours
+from support.catalogues import synthetic_records, synthetic_titles
 
 K = ContentSettings().k
-
-
-def synthetic_titles(count: int, seed: int = 1) -> list[str]:
-    """Three to ten words each, with Zipf's frequencies."""
-    random = np.random.default_rng(seed)
-    lengths = random.integers(3, 11, count)
-    words = np.char.add("w", (random.zipf(1.2, lengths.sum()) % count).astype(str)).tolist()
-    ends = lengths.cumsum()
-    return [" ".join(words[start:end]) for start, end in zip(ends - lengths, ends, strict=True)]
-
-
-def synthetic_records(count: int, seed: int = 1) -> pd.DataFrame:
-    random = np.random.default_rng(seed)
-    numbers = {f"number {n}": random.lognormal(size=count) for n in range(5)}
-    names = {f"name {n}": random.integers(0, 3**n + 1, count).astype(str) for n in range(5)}
-    return pd.DataFrame(numbers).join(pd.DataFrame(names, dtype=object))
 
 
 def _beside(

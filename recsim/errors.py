@@ -1,5 +1,7 @@
 """Every error that recsim raises."""
 
+from collections.abc import Iterable
+
 
 class RecsimError(Exception):
     """The base of all of recsim's errors."""
@@ -51,3 +53,12 @@ class ClusterError(RecsimError):
 
 class FileError(RecsimError, OSError):
     """A file can't be written."""
+
+
+def nearest_hint(name: object, known: Iterable[str]) -> str:
+    """The sentence that follows "there is no such name"."""
+    from difflib import get_close_matches
+
+    names = sorted(known)
+    close = get_close_matches(str(name), names, n=1)
+    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(names)}."

@@ -2,30 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from recsim.build import archive, checking
+from recsim.build.checking import Info
+from recsim.build.contents import BuildContents
+from recsim.build.fitting import fit_build
 from recsim.config import Config, ConfigSource, load_config
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import BuildRefusedError, DatabaseError
-from recsim.model import archive
-from recsim.model.edition import Edition
-from recsim.model.fitting import build_model
-from recsim.model.parts import Parts
+from recsim.ranking.view import BuildView
 from recsim.runtime.progress import Progress, log, stage, watching
 from recsim.runtime.workers import Workers
 from recsim.store.builds import Build
 from recsim.store.configured import checked_store, snapshot_for, source_for
 from recsim.store.loading import clear_cache, exclusions_of, load_build
 from recsim.store.store import Store
-
-Info = dict[str, Any]
-
-_WATCHED_COUNTS = {"ratings": "ratings", "covered_items": "items with a neighbour"}
-# Where NaN means "none".
-_MAY_HOLD_NAN = ("histories.values", "attributes.")
 
 
 def rebuild(
@@ -38,9 +32,11 @@ def rebuild(
     """
     store, config = checked_store(store), load_config(config)
 
-    def check(parts: Parts, info: Info) -> None:
+    def check(parts: BuildContents, info: Info) -> None:
         live = next((build for build in store.builds() if build.live), None)
-        if problems := " ".join(_problems(parts, info, live.info if live else None, config)):
+        if problems := " ".join(
+            checking.problems(parts, info, live.info if live else None, config)
+        ):
             if not force:
                 raise BuildRefusedError(
                     f"{problems} Nothing was published. "
@@ -61,9 +57,9 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
         store.drop_builds_before(state.revision)
         return None
     config = load_config(state.build.info["settings"] if config is None else config)
-    expected = Edition(load_build(store, state.build), exclusions_of(state)).count_ratings()
+    expected = BuildView(load_build(store, state.build), exclusions_of(state)).count_ratings()
 
-    def check(parts: Parts, info: Info) -> None:
+    def check(parts: BuildContents, info: Info) -> None:
         """No build will be left to roll back to, so only the erasures may explain a loss."""
         if (found := info["counts"]["ratings"]) < (1 - config.job.max_loss) * expected:
             raise BuildRefusedError(
@@ -78,7 +74,7 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
 
 
 def _run(
-    store: Store, config: Config, check: Callable[[Parts, Info], None], workers: Workers
+    store: Store, config: Config, check: Callable[[BuildContents, Info], None], workers: Workers
 ) -> Build:
     seconds: dict[str, float] = {}
 
@@ -90,10 +86,10 @@ def _run(
         with watching(record):
             parts, revision = _build(store, config, workers)
         source = source_for(store, config).ratings_source
-        info = _describe(parts) | {"stages": seconds, "application_ratings": source}
+        info = checking.describe(parts) | {"stages": seconds, "application_ratings": source}
         check(parts, info)
         with stage("publishing"):
-            pieces = archive.pack(parts)
+            pieces = archive.pack(parts.sections)
             build = store.publish(pieces, format=archive.FORMAT, revision=revision, info=info)
     log.info("Published build %s. Feedback: %s", build.id, info["feedback_description"])
     return build
@@ -111,11 +107,11 @@ def _then_pruning(store: Store, config: Config) -> Iterator[None]:
             log.warning("Older builds are left for the next run to prune. %s", error)
 
 
-def _build(store: Store, config: Config, workers: Workers) -> tuple[Parts, int]:
+def _build(store: Store, config: Config, workers: Workers) -> tuple[BuildContents, int]:
     with stage("reading"):
         read = snapshot_for(store, config)
-    model = build_model(read.ratings, config, read.catalogue, read.searches, read.blocked, workers)
-    return replace(model.parts, items_by_number=_by_number(store, model.parts.items)), read.revision
+    parts = fit_build(read.ratings, config, read.catalogue, read.searches, read.blocked, workers)
+    return parts.with_item_numbers(_by_number(store, parts.items)), read.revision
 
 
 def _by_number(store: Store, items: Vocabulary) -> np.ndarray:
@@ -123,44 +119,3 @@ def _by_number(store: Store, items: Vocabulary) -> np.ndarray:
     positions = np.full(numbers.max(initial=0) + 2, UNKNOWN, np.int32)
     positions[numbers] = items.positions(keys)
     return positions
-
-
-def _describe(parts: Parts) -> Info:
-    counts = {
-        "ratings": len(parts.histories.items),
-        "users": len(parts.users),
-        "items": len(parts.items),
-        "covered_items": int(np.count_nonzero(np.diff(parts.item_graphs.scoring.indptr))),
-    }
-    return {
-        "counts": counts,
-        "parts": parts.built(),
-        "ranking": parts.item_graphs.description,
-        "feedback": parts.feedback.kind,
-        "feedback_description": parts.feedback.describe(),
-        "searches": parts.related and parts.related.summary,
-        "settings": parts.settings,
-        "notes": parts.notes,
-    }
-
-
-def _problems(parts: Parts, new: Info, live: Info | None, config: Config) -> Iterator[str]:
-    has_content = parts.content is not None and len(parts.content.indices)
-    if not (new["counts"]["ratings"] or parts.related or has_content):
-        yield "The build is empty: there are no ratings or searches. Import some first."
-    for name, array in archive.arrays_in(parts):
-        checked = array.dtype.kind == "f" and array.size and not name.startswith(_MAY_HOLD_NAN)
-        if checked and not np.isfinite([array.min(), array.max()]).all():
-            yield f"The build holds non-finite values in {name}. Look for extreme ratings."
-    if live is None:
-        return
-    for count, what in _WATCHED_COUNTS.items():
-        before, now = live["counts"][count], new["counts"][count]
-        if now < (1 - config.job.max_loss) * before:
-            yield f"The build has {now:,} {what}, and the live one has {before:,}."
-    inferred = config.feedback == "auto" and live["counts"]["ratings"] and new["counts"]["ratings"]
-    if inferred and new["feedback"] != live["feedback"]:
-        yield (
-            f"The feedback now looks like {new['feedback']}, and was {live['feedback']} in the "
-            "live build. `feedback` in the config settles which it is."
-        )

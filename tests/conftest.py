@@ -13,6 +13,14 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_data" in item.fixturenames:
+            item.add_marker("slow")
+        if "server_named" in item.fixturenames and "database_url" not in item.fixturenames:
+            item.add_marker("server")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("RECSIM_DATA")
@@ -43,7 +51,7 @@ def server_named():
 
         @cache
         def started(name):
-            from tests.servers import SERVERS
+            from support.servers import SERVERS
 
             if not SERVERS[name].is_installed():
                 required = os.environ.get("RECSIM_REQUIRE_SERVERS") == "1"
@@ -53,7 +61,10 @@ def server_named():
         yield started
 
 
-@pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
+SERVER_KINDS = [pytest.param(name, marks=pytest.mark.server) for name in ("postgresql", "mariadb")]
+
+
+@pytest.fixture(params=["sqlite", *SERVER_KINDS])
 def database_url(request, server_named, tmp_path_factory):
     """An empty database of each kind."""
     if request.param == "sqlite":

@@ -3,6 +3,8 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -12,9 +14,18 @@ from tests.cases import F
 
 PACKAGE = Path(recsim.__file__).parent
 LAYERS = [
-    *["errors", "limits", "runtime", "config", "data", "neighbourhood", "similarity", "clustering"],
-    *["queries", "model", "migrations", "store", "evaluation", "job", "serving", "recommender"],
-    *["demo", "cli", "__main__"],
+    *["errors", "limits", "runtime", "arrays", "config", "data", "files", "neighbourhood"],
+    *[
+        "similarity",
+        "clustering",
+        "metrics",
+        "sources",
+        "prediction",
+        "queries",
+        "build",
+        "ranking",
+    ],
+    *["model", "migrations", "store", "evaluation", "job", "serving", "demo", "cli", "__main__"],
 ]
 
 
@@ -40,6 +51,30 @@ def test_a_module_imports_only_from_earlier_layers():
     assert backwards == []
 
 
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    needs = {module: set() for module in modules}
+    for module, path in modules.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                named = {node.module, *(f"{node.module}.{name.name}" for name in node.names)}
+                needs[module] |= named & modules.keys()
+    assert len(list(TopologicalSorter(needs).static_order())) == len(modules)
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
+
+
 def test_only_the_store_knows_sql():
     users = {layer for layer, _, name in imports() if name.startswith(("sqlalchemy", "alembic"))}
     assert users == {"store"}
@@ -53,6 +88,7 @@ def test_only_the_store_knows_sql():
         ("status", {"alembic", "numba", "pandas"}),
     ],
 )
+@pytest.mark.slow
 def test_a_command_imports_only_what_it_needs(command, unneeded, tmp_path):
     store = recsim.Store(f"sqlite:///{tmp_path}/recsim.db")
     store.migrate()

@@ -1,5 +1,4 @@
 import logging
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,10 @@ import sqlalchemy as sa
 
 import recsim
 from recsim import job
-from recsim.model import fitting
+from recsim.build import fitting
+from recsim.build.archive import StoredSection
+from recsim.build.contents import BuildContents
+from recsim.sources import users
 from tests.cases import COSINE, F, ids, pairs
 
 STARS = [(f"u{user}", f"i{(user + step) % 9}", 3 + step) for user in range(12) for step in range(3)]
@@ -70,14 +72,14 @@ def test_another_kind_of_feedback_is_refused_unless_the_config_names_it(store):
 
 def test_a_build_with_non_finite_scores_is_refused(store, monkeypatch):
     def spoilt(*arguments):
-        parts = fitting.build_model(*arguments).parts
-        graph = parts.item_graphs.scoring
-        graphs = replace(parts.item_graphs, scoring=graph._replace(scores=graph.scores * np.inf))
-        return recsim.Model(replace(parts, item_graphs=graphs))
+        parts = fitting.fit_build(*arguments)
+        graph = parts.item_neighbours.neighbours
+        content = {"neighbours": graph._replace(values=graph.values * np.inf)}
+        return BuildContents([*parts.sections, StoredSection("items", 1, content)])
 
-    monkeypatch.setattr(job, "build_model", spoilt)
+    monkeypatch.setattr(job, "fit_build", spoilt)
     store.add_ratings(F)
-    with pytest.raises(recsim.BuildRefusedError, match=r"non-finite .* item_graphs\.scoring"):
+    with pytest.raises(recsim.BuildRefusedError, match=r"non-finite .* items\.neighbours"):
         recsim.rebuild(store)
 
 
@@ -140,7 +142,7 @@ def test_purge_reads_the_table_that_the_build_came_from_and_keeps_builds_if_that
 
 
 def test_a_user_neighbourhood_out_of_proportion_is_skipped_unless_asked_for(monkeypatch):
-    monkeypatch.setattr(fitting, "_MOST_USER_WORK", 1000)
+    monkeypatch.setattr(users, "_MOST_WORK", 1000)
     crowd = [(user, "bestseller") for user in range(100)]
     model = recsim.fit(crowd)
     assert "Skipped the user-user neighbourhood" in model.parts.notes[0]

@@ -19,6 +19,7 @@ def test_notebook_is_stored_without_outputs(path):
 
 @each_notebook
 @pytest.mark.parametrize("data", ["the synthetic shop", "MovieLens"])
+@pytest.mark.slow
 def test_notebook_runs_and_plots(path, data, request, monkeypatch):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     folder = request.getfixturevalue("real_data") if data == "MovieLens" else ""

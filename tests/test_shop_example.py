@@ -47,6 +47,7 @@ def shop(tmp_path):
         server.wait(60)
 
 
+@pytest.mark.slow
 def test_no_request_fails_and_no_answer_mixes_two_builds(shop):
     store, data, client = shop
     models = [recsim.fit(data.ratings, config, items=data.items) for config in CONFIGS]

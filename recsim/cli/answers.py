@@ -44,7 +44,7 @@ def recommend(
 def similar_items(
     item: str,
     n: Count = 10,
-    method: Annotated[str, typer.Option(help="items, als or content.")] = "items",
+    method: Method = "items",
     allow: Allow = None,
     deny: Deny = None,
     where: Where = None,

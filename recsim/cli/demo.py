@@ -25,7 +25,7 @@ def demo(db: Db = DEFAULT_DB) -> None:
     """Import a synthetic shop, rebuild, and show some answers."""
     from recsim import job
     from recsim.demo import shop
-    from recsim.recommender import Recommender
+    from recsim.serving.recommender import Recommender
 
     data = shop()
     with options.opened(db, stages=True) as store:

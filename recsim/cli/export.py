@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 
-class Lists(StrEnum):
+class Exported(StrEnum):
     recommendations = "recommendations"
     items = "items"
     users = "users"
@@ -34,8 +34,8 @@ def export(
         str | None, typer.Option(metavar="NAME", help="A table in the database, instead of a file.")
     ] = None,
     lists: Annotated[
-        Lists, typer.Option(help="Each user's recommendations, or each one's neighbours.")
-    ] = Lists.recommendations,
+        Exported, typer.Option(help="Each user's recommendations, or each one's neighbours.")
+    ] = Exported.recommendations,
     titles: Annotated[bool, typer.Option("--titles", help="Add the listed items' titles.")] = False,
     n: Count = 10,
     method: Method = "items",
@@ -48,23 +48,25 @@ def export(
     """Write recommendations or neighbours to a file or a table."""
     if (file is None) == (table is None):
         raise InputError("Name a file to write, or --table NAME, but not both.")
-    if lists is Lists.users and (where or titles or method != "items"):
+    if lists is Exported.users and (where or titles or method != "items"):
         raise InputError("--where, --method and --titles apply to items, not to --lists users.")
-    from recsim.data.writing import write_frames
+    from recsim.files.writing import write_frames
 
     conditions = options.where_of(where)
     with options.serving(db, stages=True) as rec, stage("exporting"):
         frames: Iterable[pd.DataFrame]
-        if lists is Lists.recommendations:
+        if lists is Exported.recommendations:
             frames = rec.recommend_all(
                 n, where=conditions, fallback=fallback, method=method, dask=dask
             )
-        elif lists is Lists.items:
+        elif lists is Exported.items:
             frames = rec.similar_items_all(n, where=conditions, fallback=fallback, method=method)
         else:
             frames = rec.similar_users_all(n)
         if titles:
-            frames = with_titles(rec.store, frames, "neighbour" if lists is Lists.items else "item")
+            frames = with_titles(
+                rec.store, frames, "neighbour" if lists is Exported.items else "item"
+            )
         rows = write_frames(frames, file) if file else rec.store.write_table(str(table), frames)
     show({"rows": rows, "to": file or table}, f"Wrote {rows:,} rows to {file or table}.", as_json)
 

@@ -26,7 +26,7 @@ Output = Annotated[
 ]
 
 
-class Subject(StrEnum):
+class Clustered(StrEnum):
     items = "items"
     users = "users"
     queries = "queries"
@@ -34,7 +34,7 @@ class Subject(StrEnum):
 
 @commands.command()
 def cluster(
-    subject: Subject,
+    subject: Clustered,
     k: Annotated[
         int | None, typer.Option("-k", "--k", help="How many clusters. By default, by silhouette.")
     ] = None,
@@ -49,12 +49,12 @@ def cluster(
     as_json: Json = False,
 ) -> None:
     """Group the live build's items, users or queries."""
-    from recsim.model.segments import segments
+    from recsim.evaluation.segments import segments
 
     with options.serving(db, stages=True) as rec, stage("clustering"):
         found = segments(rec, subject.value, k, method, typical=typical, seed=seed)
         keys = [str(member) for each in found.clusters for member in each.typical]
-        titles = rec.store.titles(keys) if subject is Subject.items else {}
+        titles = rec.store.titles(keys) if subject is Clustered.items else {}
     _write(found.assignment, output)
 
     rows: list[dict[str, Any]] = []
@@ -117,7 +117,7 @@ def duplicates(
 
 
 def _write(frame: "pd.DataFrame", path: Path | None) -> None:
-    from recsim.data.writing import write_frames
+    from recsim.files.writing import write_frames
 
     if path:
         say(f"Wrote {write_frames([frame], path):,} rows to {path}.")

@@ -23,7 +23,7 @@ commands = typer.Typer()
 _KEYWORD = re.compile(r"(?<= )(columns|encoding|separator|sheet|decimal|date_order|time_unit)=")
 
 
-class Subject(StrEnum):
+class Imported(StrEnum):
     ratings = "ratings"
     items = "items"
     searches = "searches"
@@ -52,7 +52,7 @@ def migrate(
 
 @commands.command("import")
 def import_(
-    subject: Subject,
+    subject: Imported,
     file: Annotated[
         Path, typer.Argument(exists=True, help="CSV, JSON Lines, Parquet or xlsx; gzip or zip.")
     ],

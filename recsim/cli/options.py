@@ -12,7 +12,7 @@ from recsim.cli.progress import narrating
 from recsim.errors import InputError
 
 if TYPE_CHECKING:
-    from recsim.recommender import Recommender
+    from recsim.serving.recommender import Recommender
     from recsim.store.store import Store
 
 DEFAULT_DB = "recsim.db"
@@ -28,7 +28,10 @@ ConfigFile = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Count = Annotated[int, typer.Option("-n", "--n", help="How many entries a list has.")]
-Method = Annotated[str, typer.Option(help="items, users, als or content.")]
+if TYPE_CHECKING:
+    from recsim.sources import Method as Method
+else:  # The library checks the name, and is too slow to import for --help.
+    Method = Annotated[str, typer.Option(help="items, users, als or content.")]
 Fallback = Annotated[bool, typer.Option(help="Fill a short list with popular items.")]
 Allow = Annotated[
     list[str] | None, typer.Option(metavar="ITEM", help="Only this item. Repeatable.")
@@ -55,7 +58,7 @@ def opened(db: str, *, stages: bool = False) -> Iterator["Store"]:
 
 @contextmanager
 def serving(db: str, *, stages: bool = False) -> Iterator["Recommender"]:
-    from recsim.recommender import Recommender
+    from recsim.serving.recommender import Recommender
 
     # Nobody waits on a command as on a web page, so it gives a slow database its time.
     with opened(db, stages=stages) as store, Recommender(store, timeout=60) as recommender:

@@ -12,8 +12,7 @@ from scipy.sparse import issparse
 from recsim.clustering import methods
 from recsim.clustering.quality import K_CHOICES, Quality, quality_of, silhouette_by_k
 from recsim.clustering.samples import OUTLIER
-from recsim.config.section import nearest_hint
-from recsim.errors import InputError
+from recsim.errors import InputError, nearest_hint
 from recsim.limits import MAX_K, check_count
 from recsim.similarity.inputs import Collection, collect, member_rows
 from recsim.similarity.registry import measure_named

@@ -7,9 +7,9 @@ sparse, and a row meets only those that share a column with it.
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsim.arrays.csr import row_of_entries
 from recsim.runtime.compiled import kernel
 from recsim.runtime.workers import Workers
-from recsim.similarity.bags import row_of_entries
 
 _MOST_ROUNDS = 20
 _SETTLED_SHARE = 0.002  # Stop once fewer rows than this move in a round.

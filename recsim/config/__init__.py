@@ -4,9 +4,9 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, field_serializer, field_validator
+from pydantic import BeforeValidator, Field, WrapSerializer
 
 from recsim.config.als import AlsSettings
 from recsim.config.content import ContentSettings
@@ -17,7 +17,13 @@ from recsim.config.queries import QuerySettings
 from recsim.config.section import Section
 from recsim.errors import ConfigError
 
-_OPTIONAL_PARTS = ("users", "ratings", "queries", "content", "als")
+Settings = TypeVar("Settings")
+# An optional part: a table of settings, `true`, or `false` to skip it.
+Switch = Annotated[
+    Settings | None,
+    BeforeValidator(lambda part: {} if part is True else None if part is False else part),
+    WrapSerializer(lambda part, serialise: False if part is None else serialise(part)),
+]
 
 
 class StoreSettings(Section):
@@ -35,28 +41,19 @@ class JobSettings(Section):
 
 
 class Config(Section):
-    """Every setting. An optional part is a table of settings, `true`, or `false` to skip it."""
+    """Every setting."""
 
     feedback: Literal["auto", "stars", "thumbs", "counts"] = "auto"
     dislike_below: float | None = None
     threads: int | None = Field(default=None, ge=1, le=1024)
     items: ItemSettings = Field(default_factory=ItemSettings)
-    users: NeighbourSettings | None = Field(default_factory=NeighbourSettings)
-    ratings: PredictionSettings | None = Field(default_factory=PredictionSettings)
-    queries: QuerySettings | None = Field(default_factory=QuerySettings)
-    content: ContentSettings | None = Field(default_factory=ContentSettings)
-    als: AlsSettings | None = None
+    users: Switch[NeighbourSettings] = Field(default_factory=NeighbourSettings)
+    ratings: Switch[PredictionSettings] = Field(default_factory=PredictionSettings)
+    queries: Switch[QuerySettings] = Field(default_factory=QuerySettings)
+    content: Switch[ContentSettings] = Field(default_factory=ContentSettings)
+    als: Switch[AlsSettings] = None
     store: StoreSettings = Field(default_factory=StoreSettings)
     job: JobSettings = Field(default_factory=JobSettings)
-
-    @field_validator(*_OPTIONAL_PARTS, mode="before")
-    @classmethod
-    def _read_switch(cls, part: Any) -> Any:
-        return {} if part is True else None if part is False else part
-
-    @field_serializer(*_OPTIONAL_PARTS, mode="wrap")
-    def _write_switch(self, part: Any, serialise: Any) -> Any:
-        return False if part is None else serialise(part)
 
     def asks_for(self, part: str) -> bool:
         """Whether the user named this part, which makes it more than a default."""

@@ -1,19 +1,11 @@
 """What all tables of settings share."""
 
-import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from recsim.errors import ConfigError
-
-
-def nearest_hint(name: object, known: Iterable[str]) -> str:
-    """The sentence that follows "there is no such name"."""
-    names = sorted(known)
-    close = difflib.get_close_matches(str(name), names, n=1)
-    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(names)}."
+from recsim.errors import ConfigError, nearest_hint
 
 
 class Section(BaseModel):

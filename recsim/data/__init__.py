@@ -1,1 +1,1 @@
-"""Ids, ratings, items and searches, in memory and on their way in."""
+"""Ids, ratings, items and searches, as they are held in memory."""

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsim.arrays.sorting import group
 from recsim.config import Config
 from recsim.data.catalogue import Catalogue
 from recsim.data.query_text import normalise
 from recsim.data.searches import SearchLog
 from recsim.data.vocabulary import Vocabulary
-from recsim.evaluation.metrics import Estimate, estimate
-from recsim.evaluation.splits import after_cut
-from recsim.queries.arrays import group, numbered
-from recsim.queries.fitting import fit_related
+from recsim.metrics.lists import Estimate, estimate
+from recsim.metrics.splits import after_cut
+from recsim.queries.arrays import numbered
+from recsim.queries.fitting import fit_related, read
 from recsim.queries.related import RelatedSearches
 from recsim.queries.signals import find_steps
 from recsim.queries.tally import rows_of, tally
@@ -100,7 +101,8 @@ def next_query_cases(
 
     train = rows_of(log, ~newest)
     items, titles = _titles(log, catalogue)
-    related = fit_related(train, items, titles, config.queries, blocked, Workers(config.threads))
+    content = fit_related(train, items, titles, config.queries, blocked, Workers(config.threads))
+    related = read(content)
     ranks, answered = {}, {}
     for method, suggest in _methods(related, n).items():
         lists = {query: suggest(test.texts[query]) for query in set(asked)}

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsim.build.contents import BuildContents
+from recsim.build.fitting import fit_build
 from recsim.config import Config
 from recsim.data.catalogue import Catalogue
 from recsim.data.feedback import Feedback, infer_feedback
 from recsim.data.ratings import Ratings
 from recsim.data.vocabulary import UNKNOWN
-from recsim.evaluation.metrics import Estimate, coverage, popularity_bias, ranking_metrics
 from recsim.evaluation.result import Comparison
-from recsim.evaluation.splits import HeldOut, Split
-from recsim.model.fitting import build_model
-from recsim.model.model import Model
-from recsim.model.parts import Parts
-from recsim.runtime.compiled import kernel
+from recsim.metrics.lists import Estimate, coverage, popularity_bias, ranking_metrics
+from recsim.metrics.splits import HeldOut, Split
+from recsim.model import Model
 from recsim.runtime.workers import Workers
+from recsim.sources import SOURCES
 
 _CELLS_AT_ONCE = 1 << 21  # Bounds the memory that lists take, however many users there are.
 
@@ -62,16 +62,16 @@ def build_for(
 ) -> Model:
     """A model with the one optional list method that is scored, in `train`'s positions."""
     given = config.given()
-    parts = {
-        part: part == method and (given.get(part) or True) for part in ("users", "als", "content")
-    }
+    optional = (name for name, part in SOURCES.items() if part.if_missing)
+    parts = {name: name == method and (given.get(name) or True) for name in optional}
     catalogue = _rated_only(catalogue, train) if catalogue and method == "content" else None
-    return build_model(train, config.updated(queries=False, **parts), catalogue, workers=workers)
+    config = config.updated(queries=False, **parts)
+    return Model(fit_build(train, config, catalogue, workers=workers))
 
 
 def compare_lists(model: Model, likes: HeldOut, n: int, method: str) -> dict[str, Comparison]:
     ours = _score_model(model, likes, n, method)
-    popular = _score(partial(_most_popular, model.parts), model.parts, likes, n)
+    popular = _score(partial(model.top_positions, method=None), model.parts, likes, n)
     shares = ours.coverage, popular.coverage, ours.coverage - popular.coverage
     return {
         **{
@@ -87,7 +87,7 @@ def _score_model(model: Model, likes: HeldOut, n: int, method: str) -> ListScore
 
 
 def _score(
-    lists_for: Callable[[np.ndarray, int], np.ndarray], parts: Parts, likes: HeldOut, n: int
+    lists_for: Callable[[np.ndarray, int], np.ndarray], parts: BuildContents, likes: HeldOut, n: int
 ) -> ListScores:
     pieces = defaultdict(list)
     listed = np.empty(0, np.intp)
@@ -99,31 +99,6 @@ def _score(
         listed = np.union1d(listed, np.flatnonzero(np.bincount(lists[lists >= 0])))
     per_user = {name: np.concatenate(values) for name, values in pieces.items()}
     return ListScores(per_user, coverage(listed, len(parts.items)))
-
-
-def _most_popular(parts: Parts, users: np.ndarray, n: int) -> np.ndarray:
-    lists = np.full((len(users), n), UNKNOWN, np.int32)
-    seen = parts.histories
-    _fill_unseen(parts.popularity.order, seen.indptr, seen.items, users, lists)
-    return lists
-
-
-@kernel
-def _fill_unseen(
-    order: np.ndarray, indptr: np.ndarray, items: np.ndarray, users: np.ndarray, lists: np.ndarray
-) -> None:
-    seen_by = np.full(len(order), -1)
-    for row, user in enumerate(users):
-        if user != UNKNOWN:
-            for at in range(indptr[user], indptr[user + 1]):
-                seen_by[items[at]] = row
-        filled = 0
-        for item in order:
-            if filled == lists.shape[1]:
-                break
-            if seen_by[item] != row:
-                lists[row, filled] = item
-                filled += 1
 
 
 def _rated_only(catalogue: Catalogue, train: Ratings) -> Catalogue:

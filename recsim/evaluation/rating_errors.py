@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from recsim.build.contents import BuildContents
 from recsim.data.ratings import Ratings
-from recsim.evaluation.metrics import Estimate
 from recsim.evaluation.result import Comparison
-from recsim.evaluation.splits import HeldOut
-from recsim.model.parts import Parts
+from recsim.metrics.lists import Estimate
+from recsim.metrics.splits import HeldOut
 
 
-def compare_predictions(parts: Parts, train: Ratings, rated: HeldOut) -> dict[str, Comparison]:
+def compare_predictions(
+    parts: BuildContents, train: Ratings, rated: HeldOut
+) -> dict[str, Comparison]:
     """RMSE and MAE, beside those of each item's mean rating."""
     truth = rated.values.astype(np.float64)
     ours = np.abs(_predictions(parts, rated) - truth)
@@ -21,8 +23,8 @@ def compare_predictions(parts: Parts, train: Ratings, rated: HeldOut) -> dict[st
     }
 
 
-def _predictions(parts: Parts, rated: HeldOut) -> np.ndarray:
-    predictor = parts.need("predictor")
+def _predictions(parts: BuildContents, rated: HeldOut) -> np.ndarray:
+    predictor = parts.need("ratings")
     predictions = np.empty(len(rated))
     bounds = rated.indptr.tolist()
     for user, start, end in zip(rated.users.tolist(), bounds, bounds[1:], strict=False):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsim.evaluation.metrics import Estimate, estimate
+from recsim.metrics.lists import Estimate, estimate
 
 _TITLES = {
     "recall": "Recall@{n}",

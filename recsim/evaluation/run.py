@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from recsim.config import Config, ConfigSource, load_config
-from recsim.data.collect import collect_ratings, collect_searches
 from recsim.data.vocabulary import UNKNOWN
 from recsim.errors import InputError
+from recsim.evaluation.inputs import Inputs, read_inputs
 from recsim.evaluation.next_query import NextQueryCases, next_query_cases
 from recsim.evaluation.ranking import build_for, compare_lists, likes_in
 from recsim.evaluation.rating_errors import compare_predictions
 from recsim.evaluation.result import Comparison, Evaluation
-from recsim.evaluation.sources import Source, read_source
-from recsim.evaluation.splits import MIN_USERS, Split, given_split, split_ratings
+from recsim.files.collect import collect_ratings, collect_searches
 from recsim.limits import MAX_N, check_count
-from recsim.model.model import Model
-from recsim.model.scorers import scorer_for
+from recsim.metrics.splits import MIN_USERS, Split, given_split, split_ratings
+from recsim.model import Model
 from recsim.runtime.progress import stage
+from recsim.sources import Method, checked_method
 
 
 @dataclass
@@ -35,7 +35,7 @@ def evaluate(
     n: int = 20,
     *,
     split: str = "auto",
-    method: str = "items",
+    method: Method = "items",
     searches: Any = None,
     seed: int = 0,
 ) -> Evaluation:
@@ -46,11 +46,11 @@ def evaluate(
     """
     config = load_config(config)
     n, seed = check_count("n", n, MAX_N, least=1), check_count("seed", seed, 2**64 - 1)
-    scorer_for(method)
+    checked_method(method)
     if test is not None and split != "auto":
         raise InputError(f"Give test= or split={split!r}, not both.")
     with stage("reading"):
-        source = read_source(ratings_or_store, config, with_searches=searches is None)
+        source = read_inputs(ratings_or_store, config, with_searches=searches is None)
         if searches is not None:
             source = source._replace(searches=collect_searches(searches))
     if method == "content" and not (source.catalogue and source.catalogue.columns):
@@ -74,7 +74,7 @@ def evaluate(
 
 
 def _score_ratings(
-    found: _Findings, cut: Split, source: Source, config: Config, n: int, method: str
+    found: _Findings, cut: Split, source: Inputs, config: Config, n: int, method: str
 ) -> None:
     users = len(cut.test.users)
     if not len(cut.train):
@@ -126,7 +126,7 @@ def _score_lists(found: _Findings, cut: Split, model: Model, n: int, method: str
 def _score_predictions(found: _Findings, cut: Split, model: Model) -> None:
     values = model.parts.feedback.clean(cut.test.values)
     rated = replace(cut.test, values=values).subset(~np.isnan(values))
-    if model.parts.predictor and len(rated):
+    if "ratings" in model.parts.built and len(rated):
         found.comparisons.update(compare_predictions(model.parts, cut.train, rated))
         found.counts["predicted_ratings"] = len(rated)
 

@@ -12,11 +12,11 @@ from recsim.config.items import ItemSettings
 from recsim.data.feedback import infer_feedback
 from recsim.data.ratings import Ratings
 from recsim.errors import InputError
+from recsim.evaluation.inputs import read_inputs
 from recsim.evaluation.ranking import held_out_likes, score_config
-from recsim.evaluation.sources import read_source
-from recsim.evaluation.splits import MIN_USERS, split_ratings
 from recsim.limits import MAX_N, check_count
-from recsim.model.time_evidence import weigh_times
+from recsim.metrics.splits import MIN_USERS, split_ratings
+from recsim.neighbourhood.time_evidence import weigh_times
 from recsim.runtime.progress import log
 
 Items = dict[str, Any]  # The keys of an [items] table.
@@ -83,7 +83,7 @@ def search_settings(
         raise InputError(f"budget_seconds={budget_seconds!r} is not a positive number.")
     deadline = time.monotonic() + budget_seconds
     config, n = load_config(config), check_count("n", n, MAX_N, least=1)
-    ratings = _sampled(read_source(ratings_or_store, config).ratings, budget_seconds)
+    ratings = _sampled(read_inputs(ratings_or_store, config).ratings, budget_seconds)
     trials = _Trials(ratings, config, n, deadline)
     if len(trials.likes.users) < 2 * MIN_USERS:
         return Tuning(config, [], "Kept the settings: too few users have likes to hold out.")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, issparse
 
 from recsim.errors import InputError, LimitError
-from recsim.neighbourhood.measures import Measure, Reads
+from recsim.neighbourhood.measures import RatingMeasure, Reads
 
 MAX_ROWS = 500_000_000
 
@@ -55,7 +55,7 @@ def _as_floats(matrix: Any) -> Any:
     return matrix if matrix.dtype.kind in "bf" else matrix.astype(np.float64)
 
 
-def entries_read(matrix: csr_array | csc_array, measure: Measure) -> csr_array | csc_array:
+def entries_read(matrix: csr_array | csc_array, measure: RatingMeasure) -> csr_array | csc_array:
     """A bare matrix has no rating scale: its likes are its positive entries."""
     if measure.reads is not Reads.LIKES or not matrix.nnz or matrix.data.min() > 0:
         return matrix

@@ -12,9 +12,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from recsim.config.neighbourhood import NeighbourSettings
-from recsim.config.section import nearest_hint
-from recsim.errors import ConfigError
-from recsim.neighbourhood.formulas import CORRELATION, LIKELIHOOD, PRODUCT, SHARE, UNION
+from recsim.errors import ConfigError, nearest_hint
+from recsim.neighbourhood.kernels.formulas import CORRELATION, LIKELIHOOD, PRODUCT, SHARE, UNION
 
 BM25_K1 = 1.2
 BM25_B = 0.75
@@ -39,7 +38,7 @@ class Sizes(NamedTuple):
 Terms = tuple[np.ndarray, np.ndarray]
 
 
-class Measure(NamedTuple):
+class RatingMeasure(NamedTuple):
     definition: str
     reads: Reads
     formula: int
@@ -89,8 +88,10 @@ _SIGNED = (-1.0, 1.0)
 _UNBOUNDED = (0.0, np.inf)
 
 MEASURES = {
-    "cosine": Measure("x.y / (|x| |y|)", Reads.VALUES, PRODUCT, _inverse_norms, bounds=_SIGNED),
-    "pearson": Measure(
+    "cosine": RatingMeasure(
+        "x.y / (|x| |y|)", Reads.VALUES, PRODUCT, _inverse_norms, bounds=_SIGNED
+    ),
+    "pearson": RatingMeasure(
         "correlation over the shared columns",
         Reads.RATINGS,
         CORRELATION,
@@ -99,8 +100,8 @@ MEASURES = {
         shrinkage=400.0,  # Ranking on validation data improves up to here, then levels off.
         bounds=_SIGNED,
     ),
-    "jaccard": Measure("c / (n_x + n_y - c)", Reads.ENTRIES, UNION, _squares),
-    "centred_cosine": Measure(
+    "jaccard": RatingMeasure("c / (n_x + n_y - c)", Reads.ENTRIES, UNION, _squares),
+    "centred_cosine": RatingMeasure(
         "cosine after taking off each row's mean",
         Reads.RATINGS,
         PRODUCT,
@@ -108,7 +109,7 @@ MEASURES = {
         centre="rows",
         bounds=_SIGNED,
     ),
-    "adjusted_cosine": Measure(
+    "adjusted_cosine": RatingMeasure(
         "cosine after taking off each column's mean",
         Reads.RATINGS,
         PRODUCT,
@@ -116,11 +117,11 @@ MEASURES = {
         centre="columns",
         bounds=_SIGNED,
     ),
-    "dice": Measure("2c / (n_x + n_y)", Reads.ENTRIES, SHARE, _squares),
-    "tanimoto": Measure(
+    "dice": RatingMeasure("2c / (n_x + n_y)", Reads.ENTRIES, SHARE, _squares),
+    "tanimoto": RatingMeasure(
         "x.y / (x.x + y.y - x.y)", Reads.VALUES, UNION, _squares, bounds=(-1 / 3, 1.0)
     ),
-    "bm25": Measure(
+    "bm25": RatingMeasure(
         f"x.y of BM25 weights (K1={BM25_K1}, B={BM25_B})",
         Reads.LIKES,
         PRODUCT,
@@ -128,14 +129,16 @@ MEASURES = {
         _squared_idf,
         bounds=_UNBOUNDED,
     ),
-    "tfidf": Measure("cosine of IDF weights", Reads.LIKES, PRODUCT, _inverse_norms, _squared_idf),
-    "llr": Measure(
+    "tfidf": RatingMeasure(
+        "cosine of IDF weights", Reads.LIKES, PRODUCT, _inverse_norms, _squared_idf
+    ),
+    "llr": RatingMeasure(
         "1 - 1 / (1 + G), for pairs seen more often than chance",
         Reads.ENTRIES,
         LIKELIHOOD,
         _squares,
     ),
-    "damped_cosine": Measure(
+    "damped_cosine": RatingMeasure(
         "sum over shared columns u of d_u^-g / (n_x^a n_y^b)",
         Reads.LIKES,
         PRODUCT,
@@ -147,7 +150,7 @@ MEASURES = {
 }
 
 
-def measure_named(name: str) -> Measure:
+def measure_named(name: str) -> RatingMeasure:
     if name == "auto":
         return MEASURES["damped_cosine"]
     if name == "timeline":

@@ -10,7 +10,7 @@ import numpy as np
 
 from recsim.data.ratings import Ratings
 from recsim.data.times import NO_TIME
-from recsim.neighbourhood.rows import run_passes, split_evenly
+from recsim.neighbourhood.kernels.passes import run_passes, split_evenly
 from recsim.runtime.compiled import kernel, step
 from recsim.runtime.workers import Workers
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from recsim.config.neighbourhood import MeasureName, NeighbourSettings
 from recsim.neighbourhood.checks import checked_matrix, entries_read, without_empty_columns
-from recsim.neighbourhood.formulas import POWERS, XY, Formula, score
+from recsim.neighbourhood.kernels.formulas import POWERS, XY, Formula, score
 from recsim.neighbourhood.measures import measure_named
 from recsim.neighbourhood.weighing import weigh
 from recsim.runtime.compiled import kernel

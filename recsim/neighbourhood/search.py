@@ -1,8 +1,8 @@
 """Each row's best k neighbours, exactly.
 
-Rows are ranked longest first. Pairs with one of the long rows are worked out in panels (panels.py),
-and pairs of short rows by the sparse scan (scan.py). Both add up a pair's products in the order of
-its columns, so a score is the same to the last bit whichever of them finds it.
+Rows are ranked longest first. Pairs with one of the long rows are worked out in dense blocks, and
+pairs of short rows by the sparse scan. Both add up a pair's products in the order of its
+columns, so a score is the same to the last bit whichever of them finds it.
 """
 
 from typing import Any, NamedTuple, cast
@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsim.arrays.csr import Csr
 from recsim.config.neighbourhood import MeasureName, NeighbourSettings
-from recsim.data.graph import Graph
-from recsim.neighbourhood import panels, schedule
-from recsim.neighbourhood.builder import GraphBuilder
 from recsim.neighbourhood.checks import checked_matrix, entries_read, without_empty_columns
+from recsim.neighbourhood.kernels import dense_blocks, schedule
+from recsim.neighbourhood.kernels.builder import GraphBuilder
+from recsim.neighbourhood.kernels.passes import row_totals, taken
+from recsim.neighbourhood.kernels.scan import Index, Scratch, scan_rows
+from recsim.neighbourhood.kernels.selection import Shortlists, admit_offers
 from recsim.neighbourhood.measures import measure_named
-from recsim.neighbourhood.rows import Rows, row_totals, taken
-from recsim.neighbourhood.scan import Index, Scratch, scan_rows
-from recsim.neighbourhood.selection import Shortlists, admit_offers
 from recsim.neighbourhood.weighing import Weighed, weigh
 from recsim.runtime.progress import advance
 from recsim.runtime.workers import Workers
@@ -54,10 +54,10 @@ def neighbours(
     workers = Workers(threads, dask)
     matrix = entries_read(checked_matrix(matrix), declared)
     weighed = weigh(without_empty_columns(matrix), settings, workers, matrix.shape[1])
-    return _search(weighed, settings.k, workers).to_csr()
+    return _search(weighed, settings.k, workers).to_scipy()
 
 
-def find_neighbours(matrix: Any, settings: NeighbourSettings, workers: Workers) -> Graph:
+def find_neighbours(matrix: Any, settings: NeighbourSettings, workers: Workers) -> Csr:
     """The same for a float32 CSR or CSC array, every stored entry of which counts."""
     if matrix.format == "csr" and not matrix.has_canonical_format:
         matrix = checked_matrix(matrix)
@@ -69,7 +69,7 @@ def longest_first(positions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.sort(-lengths[positions] << 32 | positions).astype(np.uint32)
 
 
-def _search(weighed: Weighed, k: int, workers: Workers) -> Graph:
+def _search(weighed: Weighed, k: int, workers: Workers) -> Csr:
     work = row_totals(weighed.rows, weighed.column_lengths - 1.0, workers, squares=False)
     lengths = weighed.rows.lengths()
     order = longest_first(np.flatnonzero(work > 0), lengths)
@@ -78,7 +78,7 @@ def _search(weighed: Weighed, k: int, workers: Workers) -> Graph:
     if not len(order):
         return builder.finish()
 
-    work, room, cell = work[order], room[order], panels.cell_type(weighed)
+    work, room, cell = work[order], room[order], dense_blocks.cell_type(weighed)
     if work.sum() < _LEAST_SHARED_WORK and workers.dask is None:
         workers = Workers(1)
     n_long, lists = 0, None
@@ -89,7 +89,7 @@ def _search(weighed: Weighed, k: int, workers: Workers) -> Graph:
     if n_long:
         lists = Shortlists.empty(len(order), int(room.max()))
         _compare_long_rows(
-            panels.Tiled.of(weighed, order, cell, workers), n_long, cell, lists, workers
+            dense_blocks.Tiled.of(weighed, order, cell, workers), n_long, cell, lists, workers
         )
         builder.put(order[:n_long], lists.take(slice(n_long)).best())
         lists = lists.take(slice(n_long, None))
@@ -101,7 +101,7 @@ def _search(weighed: Weighed, k: int, workers: Workers) -> Graph:
 
 
 def _compare_long_rows(
-    tiled: panels.Tiled, n_long: int, cell: np.dtype, lists: Shortlists, workers: Workers
+    tiled: dense_blocks.Tiled, n_long: int, cell: np.dtype, lists: Shortlists, workers: Workers
 ) -> None:
     plan = schedule.plan_panels(n_long, len(tiled.order), tiled.formula.planes)
 
@@ -110,10 +110,13 @@ def _compare_long_rows(
 
     # Lazily, so that each task gets the floors that those before it have raised.
     tasks = (
-        panels.Task(long, later, floors(long), floors(later), lists.k, cell) for long, later in plan
+        dense_blocks.Task(long, later, floors(long), floors(later), lists.k, cell)
+        for long, later in plan
     )
-    with workers.sharing((tiled, [])) as crew:
-        for done, offers in enumerate(crew.map(panels.compare, tasks, at_first=_FIRST_TASKS), 1):
+    with workers.sharing((tiled, [])) as pool:
+        for done, offers in enumerate(
+            pool.map(dense_blocks.compare, tasks, at_first=_FIRST_TASKS), 1
+        ):
             for ranks, keys in offers:
                 admit_offers(lists, ranks, keys)
             advance(_PANELS_SHARE * done / len(plan))
@@ -121,7 +124,7 @@ def _compare_long_rows(
 
 class _Scan(NamedTuple):
     against: Index
-    rows: Rows  # By rank, as are the others.
+    rows: Csr  # By rank, as are the others.
     terms: np.ndarray
     room: np.ndarray
 
@@ -139,10 +142,10 @@ def _compare_short_rows(
     rows = taken(weighed.rows, order, workers)
     scan = _Scan(Index.of(weighed, rows, order, workers), rows, weighed.x_terms[order], room)
     before = 0.0 if lists is None else _PANELS_SHARE
-    with workers.sharing(scan) as crew:
-        plan = schedule.plan_scan(work, room, weighed.formula.planes, crew.size)
+    with workers.sharing(scan) as pool:
+        plan = schedule.plan_scan(work, room, weighed.formula.planes, pool.size)
         blocks = ((ranks, None if lists is None else lists.take(ranks)) for ranks in plan)
-        for at, best in enumerate(crew.map(_scan_block, blocks)):
+        for at, best in enumerate(pool.map(_scan_block, blocks)):
             builder.put(order[plan[at]], best)
             advance(before + (1 - before) * (at + 1) / len(plan))
 

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsim.arrays.csr import Csr
 from recsim.config.items import ItemSettings
-from recsim.data.graph import Graph
-from recsim.neighbourhood.builder import GraphBuilder
-from recsim.neighbourhood.lanes import MASK_BITS, bare_kernel, prefetch
+from recsim.neighbourhood.kernels.builder import GraphBuilder
+from recsim.neighbourhood.kernels.passes import run_passes
+from recsim.neighbourhood.kernels.schedule import plan_blocks
+from recsim.neighbourhood.kernels.selection import Shortlists, admit_best
 from recsim.neighbourhood.moments import Timelines
-from recsim.neighbourhood.rows import run_passes
-from recsim.neighbourhood.schedule import plan_blocks
-from recsim.neighbourhood.selection import Shortlists, admit_best
-from recsim.runtime.compiled import step
+from recsim.runtime.compiled import bare_kernel, step
+from recsim.runtime.simd import MASK_BITS, prefetch
 from recsim.runtime.workers import Workers
 
 _ONE = np.uint64(1)
@@ -31,7 +31,7 @@ class _Closeness(NamedTuple):
     g: float
 
 
-class _Job(NamedTuple):
+class _TimelineSearch(NamedTuple):
     timelines: Timelines
     indptr: np.ndarray  # Item x is at `places[indptr[x] : indptr[x + 1]]` of the timelines.
     places: np.ndarray
@@ -45,7 +45,7 @@ class _Job(NamedTuple):
 
 def timeline_neighbours(
     timelines: Timelines, y_terms: np.ndarray, settings: ItemSettings, workers: Workers
-) -> Graph:
+) -> Csr:
     """Each item's best k. `y_terms` has each item's factor as a neighbour."""
     n_items = len(y_terms)
     runs = _runs_of(len(timelines.items), n_items, workers)
@@ -64,7 +64,7 @@ def timeline_neighbours(
     blocks = [(timelines.items, *run, own, places) for run, own in zip(runs, starts, strict=True)]
     run_passes(_find_places, blocks, workers)
 
-    job = _Job(
+    job = _TimelineSearch(
         timelines,
         indptr.astype(np.uint64),
         places,
@@ -137,7 +137,7 @@ class _Scratch(NamedTuple):
     peaks: np.ndarray
 
 
-def _scan_block(job: _Job, block: range) -> np.ndarray:
+def _scan_block(job: _TimelineSearch, block: range) -> np.ndarray:
     n_items = len(job.room)
     lists = Shortlists.empty(len(block), max(int(job.room[block.start : block.stop].max()), 1))
     scratch = _Scratch(
@@ -156,7 +156,7 @@ def _scan_block(job: _Job, block: range) -> np.ndarray:
 
 @bare_kernel
 def _scan(
-    job: _Job, first: int, counting: _Closeness, scratch: _Scratch, lists: Shortlists
+    job: _TimelineSearch, first: int, counting: _Closeness, scratch: _Scratch, lists: Shortlists
 ) -> None:
     sums, supports, touched, every_item, scores, peaks = scratch
     for line in range(len(lists.keys)):

@@ -4,23 +4,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsim.arrays.csr import Csr
 from recsim.config.neighbourhood import NeighbourSettings
-from recsim.neighbourhood.formulas import CORRELATION, LIKELIHOOD, POWERS, Formula, log_tables
-from recsim.neighbourhood.measures import Measure, Reads, Sizes, measure_named
-from recsim.neighbourhood.rows import (
+from recsim.neighbourhood.kernels.formulas import (
+    CORRELATION,
+    LIKELIHOOD,
+    POWERS,
+    Formula,
+    log_tables,
+)
+from recsim.neighbourhood.kernels.passes import (
     BYTE_SCALE,
-    Rows,
     as_bytes,
     column_lengths,
     row_totals,
     transposed,
 )
+from recsim.neighbourhood.measures import RatingMeasure, Reads, Sizes, measure_named
 from recsim.runtime.compiled import read_only
 from recsim.runtime.workers import Workers
 
 
 class Weighed(NamedTuple):
-    rows: Rows
+    rows: Csr
     formula: Formula
     column_lengths: np.ndarray
     weights: np.ndarray  # Of the columns.
@@ -36,7 +42,7 @@ def weigh(
     """`matrix` is canonical CSR or CSC. `n_columns` counts empty columns that it leaves out."""
     measure = measure_named(settings.measure)
     n_rows, width = matrix.shape
-    rows = Rows.of(matrix.indptr, matrix.indices, _narrowest(matrix.data, measure, workers))
+    rows = Csr(matrix.indptr, matrix.indices, _narrowest(matrix.data, measure, workers)).unsigned()
     if matrix.format == "csc":
         lengths = rows.lengths()
         rows = transposed(rows, n_rows, workers)
@@ -52,11 +58,11 @@ def weigh(
     weights = weights.astype(np.float32).astype(np.float64)
     mean_length = max(len(rows.indices), 1) / max(n_rows, 1)
     terms = measure.terms(sizes_of(rows, measure, weights, mean_length, workers), settings)
-    formula = _formula(measure, settings, width, n_columns or width)
+    formula = formula_for(settings, width, n_columns or width)
     return Weighed(rows, formula, lengths, weights, means, mean_length, *terms)
 
 
-def _narrowest(values: np.ndarray, measure: Measure, workers: Workers) -> np.ndarray:
+def _narrowest(values: np.ndarray, measure: RatingMeasure, workers: Workers) -> np.ndarray:
     if measure.binary:
         return np.ones(len(values), np.uint8)
     if measure.centre and measure.formula != CORRELATION:
@@ -67,7 +73,7 @@ def _narrowest(values: np.ndarray, measure: Measure, workers: Workers) -> np.nda
     return values if codes is None else codes
 
 
-def centred(rows: Rows, measure: Measure, column_means: np.ndarray | None) -> Rows:
+def centred(rows: Csr, measure: RatingMeasure, column_means: np.ndarray | None) -> Csr:
     if column_means is not None:
         return rows._replace(values=rows.values - column_means[rows.indices])
     # Pearson is centred only to keep its sums from cancelling, and sums of bytes are exact.
@@ -81,7 +87,7 @@ def centred(rows: Rows, measure: Measure, column_means: np.ndarray | None) -> Ro
 
 
 def sizes_of(
-    rows: Rows, measure: Measure, weights: np.ndarray, mean_length: float, workers: Workers
+    rows: Csr, measure: RatingMeasure, weights: np.ndarray, mean_length: float, workers: Workers
 ) -> Sizes:
     lengths = rows.lengths().astype(np.float64)
     if measure.binary and not measure.weights:
@@ -89,7 +95,8 @@ def sizes_of(
     return Sizes(lengths, row_totals(rows, weights, workers, squares=True), mean_length)
 
 
-def _formula(measure: Measure, settings: NeighbourSettings, width: int, n_columns: int) -> Formula:
+def formula_for(settings: NeighbourSettings, width: int, n_columns: int) -> Formula:
+    measure = measure_named(settings.measure)
     shrinkage = measure.shrinkage if settings.shrinkage is None else settings.shrinkage
     needs_count = shrinkage > 0 or settings.min_support > 1
     sum_is_count = measure.binary and not measure.weights
@@ -107,7 +114,7 @@ def _formula(measure: Measure, settings: NeighbourSettings, width: int, n_column
 
 
 def entries_for(
-    measure: Measure, values: np.ndarray, liked: np.ndarray
+    measure: RatingMeasure, values: np.ndarray, liked: np.ndarray
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """Which ratings the measure reads (None for all), and their values. NaN is a bare event."""
     if measure.binary:

@@ -9,26 +9,33 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsim.arrays.csr import Csr, row_of_entries
+from recsim.arrays.sorting import descending, group, run_starts
 from recsim.clustering.spherical import spherical_kmeans
 from recsim.config.queries import QuerySettings
-from recsim.data.graph import Graph
 from recsim.data.searches import ABSENT, SearchLog
 from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.queries.arrays import SparseRows, descending, group, numbered, run_starts
+from recsim.queries.arrays import numbered
 from recsim.queries.guards import notes_on, shown_queries, shown_spellings
 from recsim.queries.ranking import ANY_CLUSTER, Traits
 from recsim.queries.related import RelatedSearches
 from recsim.queries.signals import Clicks, count_clicks, title_words, visit_links
 from recsim.queries.similar import QueryVectors, similar_queries
-from recsim.queries.spelling import find_slips
+from recsim.queries.spelling import Speller, find_slips
 from recsim.queries.tally import rows_of, tally
-from recsim.queries.text_index import TextIndex
+from recsim.queries.text_index import Lookup, TextIndex
 from recsim.queries.wording import Bags, variant_key, words
+from recsim.runtime.progress import stage
 from recsim.runtime.workers import Workers
-from recsim.similarity.bags import row_of_entries, unit_rows
+from recsim.similarity.bags import unit_rows
+from recsim.sources.protocol import Content, Core, Part, Training
 
 MOST_CLUSTERED = 40_000
+# The names under which these are stored.
+_SIGNALS = ("rows", "ends", "weights")
+_SPELLER = ("words", "usage", "hashes", "owners")
+_LOOKUP = ("rarity", "vectors", "champions", "is_odd")
 
 Result = TypeVar("Result")
 
@@ -53,7 +60,7 @@ def fit_related(
     settings: QuerySettings,
     blocked: frozenset[str],
     workers: Workers,
-) -> RelatedSearches:
+) -> Content:
     """`items` holds every clicked item, and `titles` goes by its positions."""
     if (since := settings.window_start()) is not None:
         log = rows_of(log, (log.time >= since) | (log.time == NO_TIME))
@@ -70,7 +77,7 @@ def fit_related(
     popularity = np.log1p(shown.votes) / np.log1p(shown.votes.max(initial=1))
     popularity = np.where(misspelt, 0, popularity).astype(np.float32)
     graph = similar_queries(signals, popularity, settings, workers)
-    labels = _clusters(signals.rows, graph, settings.clusters, workers.local)
+    labels = _clusters(signals.matrix(), graph, settings.clusters, workers.local)
     keys, family = numbered(list(map(variant_key, shown.texts, shown.words)))
     by_family = group(family, descending(popularity)).order
     spellings, spelling_of = Vocabulary.of(shown.spellings)
@@ -79,21 +86,55 @@ def fit_related(
         "with_neighbours": int(np.count_nonzero(np.diff(graph.indptr))),
         "clusters": int(labels.max(initial=-1)) + 1,
     }
+    speller, lookup = (index := text()).speller, index.lookup
+    return {
+        "settings": settings.model_dump(mode="json"),
+        "queries": Vocabulary.of(shown.texts)[0],
+        "spellings": spellings,
+        "spelling_of": spelling_of,
+        "families": Vocabulary.of(keys)[0],
+        "head_of": by_family[run_starts(family[by_family])],
+        "popularity": popularity,
+        "support": shown.support.astype(np.float32),
+        "family": family,
+        "cluster": labels,
+        "graph": graph,
+        "clicks": Csr.of(shown.clicks.shares),
+        "summary": summary,
+        "notes": notes_on(summary, settings, log),
+        **{f"signal_{name}": getattr(signals, name) for name in _SIGNALS},
+        **{f"speller_{name}": getattr(speller, name) for name in _SPELLER},
+        **{f"text_{name}": getattr(lookup, name) for name in _LOOKUP},
+    }
+
+
+def fit(data: Training) -> Content | None:
+    if not ((settings := data.config.queries) and data.searches):
+        return None
+    titles, items = data.columns.get("title"), data.core.items
+    with stage("related searches"):
+        content = fit_related(data.searches, items, titles, settings, data.blocked, data.workers)
+    data.notes.extend(content["notes"])
+    return content
+
+
+def read(content: Content, core: Core | None = None) -> RelatedSearches:
+    def stored(prefix: str, *names: str) -> list[Any]:
+        return [content[prefix + name] for name in names]
+
+    plain = "queries spellings spelling_of families head_of graph clicks summary notes"
     return RelatedSearches(
-        settings=settings,
-        queries=Vocabulary.of(shown.texts)[0],
-        spellings=spellings,
-        spelling_of=spelling_of,
-        families=Vocabulary.of(keys)[0],
-        head_of=by_family[run_starts(family[by_family])],
-        traits=Traits(popularity, shown.support.astype(np.float32), family, labels),
-        graph=graph,
-        signals=signals,
-        clicks=SparseRows.of(shown.clicks.shares),
-        text=text(),
-        summary=summary,
-        notes=notes_on(summary, settings, log),
+        settings=QuerySettings(**content["settings"]),
+        traits=Traits(*stored("", "popularity", "support", "family", "cluster")),
+        signals=QueryVectors(*stored("signal_", *_SIGNALS)),
+        text=TextIndex(Speller(*stored("speller_", *_SPELLER)), Lookup(*stored("text_", *_LOOKUP))),
+        **{name: content[name] for name in plain.split()},
     )
+
+
+PART = Part(
+    "queries", fit, read, "related searches. It needs a query log, and no `queries = false`"
+)
 
 
 def _meanwhile(workers: Workers, job: Callable[[], Result]) -> Callable[[], Result]:
@@ -156,9 +197,7 @@ def _corrected_words(
     return typed, title_words(clicks, titled, workers), misspelt
 
 
-def _clusters(
-    vectors: SparseRows, graph: Graph, wanted: int | None, workers: Workers
-) -> np.ndarray:
+def _clusters(vectors: csr_array, graph: Csr, wanted: int | None, workers: Workers) -> np.ndarray:
     """In a large log, k-means runs on a sample, and the rest join their most similar in it."""
     labels = np.full(len(vectors.indptr) - 1, ANY_CLUSTER, np.int32)
     described = np.flatnonzero(np.diff(vectors.indptr))
@@ -166,7 +205,7 @@ def _clusters(
     if not k:
         return labels
     sample = np.sort(np.random.default_rng(0).permutation(described)[:MOST_CLUSTERED])
-    found = spherical_kmeans(unit_rows(vectors.to_csr()[sample]), k, 0, workers)
+    found = spherical_kmeans(unit_rows(vectors[sample]), k, 0, workers)
     labels[sample] = np.unique(found, return_inverse=True)[1]
     offers = np.flatnonzero(labels[graph.indices] != ANY_CLUSTER)
     query = row_of_entries(graph.indptr)[offers]

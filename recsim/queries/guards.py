@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from recsim.arrays.sorting import group, run_origins, run_starts
 from recsim.config.queries import QuerySettings
 from recsim.data.query_text import tidy
 from recsim.data.searches import ABSENT, SearchLog
-from recsim.queries.arrays import group, numbered, run_origins, run_starts
+from recsim.queries.arrays import numbered
 from recsim.queries.personal import looks_personal
 from recsim.queries.tally import Searches, Tally, count_people
 from recsim.queries.wording import key_of_query

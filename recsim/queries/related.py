@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsim.arrays.csr import Csr
 from recsim.config.queries import QuerySettings
-from recsim.data.graph import Graph
 from recsim.data.query_text import normalise
 from recsim.data.scored import Scored
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import InputError, NotBuiltError
 from recsim.limits import MAX_QUERY_CHARACTERS
-from recsim.queries.arrays import SparseRows
 from recsim.queries.ranking import ANY_CLUSTER, Traits, rank
 from recsim.queries.similar import QueryVectors
 from recsim.queries.text_index import TextIndex
@@ -64,9 +63,9 @@ class RelatedSearches:
     families: Vocabulary  # Variant keys.
     head_of: np.ndarray  # int32 by family: its most popular query.
     traits: Traits
-    graph: Graph
+    graph: Csr
     signals: QueryVectors
-    clicks: SparseRows  # Queries x items: shares.
+    clicks: Csr  # Queries x items: shares.
     text: TextIndex
     summary: dict[str, Any]
     notes: list[str]
@@ -145,7 +144,7 @@ class RelatedSearches:
     def vectors(self, *, blocked: frozenset[str] = frozenset()) -> tuple[csr_array, list[str]]:
         """A sparse row for each query that can be suggested, and the queries."""
         queries = self._offered(blocked)
-        return self.signals.rows.to_csr()[queries], self._shown(queries.tolist())
+        return self.signals.matrix()[queries], self._shown(queries.tolist())
 
     def most_popular(self, n: int, *, blocked: frozenset[str] = frozenset()) -> list[str]:
         return self._shown(self._offered(blocked)[:n].tolist())
@@ -153,9 +152,6 @@ class RelatedSearches:
     def warm_up(self) -> None:
         for query in (*self.queries.keys(range(min(len(self.queries), 1))), "warm up"):
             self.related(query, 1)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_barred"}
 
     def _ranked(
         self,

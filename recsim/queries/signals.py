@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from recsim.queries.arrays import from_entries, group, heaviest, run_starts
+from recsim.arrays.csr import row_of_entries
+from recsim.arrays.sorting import group, run_starts
+from recsim.queries.arrays import from_entries, heaviest
 from recsim.queries.tally import Rows, Searches
 from recsim.queries.wording import Bags
 from recsim.runtime.workers import Workers
-from recsim.similarity.bags import column_sizes, row_of_entries, tfidf, unit_rows, with_values
+from recsim.similarity.bags import column_sizes, tfidf, unit_rows, with_values
 
 CLICKS_PER_VOTER = 3  # A voter who clicks more items for one query shares this many among them.
 MOST_LONE_CLICKS = 5  # On one item by one voter, under queries where nobody else clicks it.

@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
+from recsim.arrays.csr import Csr, row_of_entries
+from recsim.arrays.sorting import descending, group, run_origins
+from recsim.arrays.top_k import best_of, packed
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.config.queries import QuerySettings
-from recsim.data.graph import Graph
-from recsim.neighbourhood.lanes import prefetch
 from recsim.neighbourhood.search import find_neighbours
-from recsim.queries.arrays import SparseRows, bisect, descending, from_entries, group, run_origins
+from recsim.queries.arrays import bisect, from_entries
 from recsim.runtime.compiled import kernel, step
+from recsim.runtime.simd import prefetch
 from recsim.runtime.workers import Workers
-from recsim.similarity.bags import row_of_entries
 
 # Under these, a signal's cosine is noise: a stray click, or a brand that two titles share.
 FLOORS = np.array([0.02, 0.1, 0.002])
@@ -32,7 +33,7 @@ _PAIRS_PER_BLOCK = 400_000
 class QueryVectors(NamedTuple):
     """The signals side by side, each scaled by the root of its weight."""
 
-    rows: SparseRows
+    rows: Csr
     ends: np.ndarray  # int64: the column after each signal's last.
     weights: np.ndarray  # float64, adding up to 1 over the signals that the log has.
 
@@ -45,7 +46,10 @@ class QueryVectors(NamedTuple):
         ]
         matrix = hstack(scaled, format="csr")
         matrix.eliminate_zeros()
-        return cls(SparseRows.of(matrix), np.cumsum([s.shape[1] for s in signals]), shares)
+        return cls(Csr.of(matrix), np.cumsum([s.shape[1] for s in signals]), shares)
+
+    def matrix(self) -> csr_array:
+        return self.rows.to_scipy(self.ends.item(-1))
 
     def parts(self, query: int, other: int) -> np.ndarray:
         """What each signal adds to the similarity of two queries."""
@@ -57,10 +61,10 @@ class QueryVectors(NamedTuple):
 
 
 class _Search(NamedTuple):
-    rows: SparseRows
+    rows: Csr
     ends: np.ndarray
     floors: np.ndarray
-    candidates: Graph  # Its rows and entries are places in order of popularity.
+    candidates: Csr  # Its rows and entries are places in order of popularity.
     query_at: np.ndarray
     place_of: np.ndarray
     popularity: np.ndarray
@@ -70,33 +74,33 @@ class _Search(NamedTuple):
 
 def similar_queries(
     vectors: QueryVectors, popularity: np.ndarray, settings: QuerySettings, workers: Workers
-) -> Graph:
+) -> Csr:
     """The k that rank first under these settings, with their similarities, most similar first.
 
     A query with a popularity of 0 has neighbours, but is nobody's.
     """
     count, (rows, ends, weights) = len(popularity), vectors
     if not len(rows.values):
-        return Graph(np.zeros(count + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+        return Csr(np.zeros(count + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
     # The search gives ties to the lower row, so the popular go first.
     query_at = np.argsort(-popularity, kind="stable").astype(np.int32)
     place_of = np.argsort(query_at).astype(np.int32)
     k, weight = settings.k, settings.popularity_weight
     wanted = NeighbourSettings(measure="cosine", k=_width(k), shrinkage=0)
-    found = find_neighbours(_for_search(rows, place_of), wanted, workers)
+    found = find_neighbours(_for_search(rows, vectors.ends.item(-1), place_of), wanted, workers)
     search = _Search(rows, ends, FLOORS * weights, found, query_at, place_of, popularity, weight, k)
     size = _PAIRS_PER_BLOCK // wanted.k
     blocks = [range(count)[start : start + size] for start in range(0, count, size)]
     best = workers.local.map(_best_of_block, search, blocks)
     sizes, indices, scores = map(np.concatenate, zip(*best, strict=True))
-    return Graph(np.append(0, np.cumsum(sizes)), indices, scores)
+    return Csr(np.append(0, np.cumsum(sizes)), indices, scores)
 
 
 def _width(k: int) -> int:
     return math.ceil(CANDIDATES_PER_NEIGHBOUR * k)
 
 
-def _for_search(vectors: SparseRows, place: np.ndarray) -> csr_array:
+def _for_search(vectors: Csr, width: int, place: np.ndarray) -> csr_array:
     """The vectors with long columns cut in pieces, which bounds the work of a very common word.
 
     Queries that weigh a column alike share a piece. A column of its own brings each row to length
@@ -110,10 +114,10 @@ def _for_search(vectors: SparseRows, place: np.ndarray) -> csr_array:
     cut = cut[group(columns[cut], descending(values[cut]), rows[cut]).order]
     opens_piece = (np.arange(len(cut)) - run_origins(columns[cut])) % longest == 0
     columns = columns.copy()
-    columns[cut] = vectors.width - 1 + np.cumsum(opens_piece)
+    columns[cut] = width - 1 + np.cumsum(opens_piece)
 
     own = np.arange(len(place), dtype=np.int32)
-    first_own = vectors.width + int(opens_piece.sum())
+    first_own = width + int(opens_piece.sum())
     rest = np.sqrt(np.maximum(1 - np.bincount(rows, values**2, len(place)), 0), dtype=np.float32)
     return from_entries(
         np.append(values, rest),
@@ -134,17 +138,13 @@ def _longest_affordable(lengths: np.ndarray) -> int:
 def _best_of_block(search: _Search, queries: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     shape = len(queries), _width(search.k)
     others, similarity = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-    _compare(search, queries.start, np.zeros(search.rows.width, np.float32), others, similarity)
+    _compare(search, queries.start, np.zeros(search.ends[-1], np.float32), others, similarity)
 
-    weight, last = search.popularity_weight, search.k - 1
+    weight = search.popularity_weight
     score = (similarity > 0) * similarity ** (1 - weight) * search.popularity[others] ** weight
-    # One integer holds a value and its query, so that plain sorts break ties by position.
-    ranked, listed = (descending(v).astype(np.int64) << 32 | others for v in (score, similarity))
-    listed[ranked > np.partition(ranked, last)[:, last, None]] = 0
-    listed.sort()
-    kept = listed < 0
-    best = listed[kept]
-    return kept.sum(axis=1), best.astype(np.int32), (-(best >> 32)).astype(np.int32).view("f4")
+    ranked, listed = packed(score, others), packed(similarity, others)
+    listed[ranked < np.partition(ranked, -search.k)[:, -search.k, None]] = 0
+    return best_of(listed, search.k)
 
 
 @kernel
@@ -179,7 +179,7 @@ def _compare(
 
 @step
 def _by_scan(
-    rows: SparseRows, ends: np.ndarray, floors: np.ndarray, spread: np.ndarray, low: int, high: int
+    rows: Csr, ends: np.ndarray, floors: np.ndarray, spread: np.ndarray, low: int, high: int
 ) -> float:
     total = 0.0
     for signal in range(len(ends)):
@@ -193,7 +193,7 @@ def _by_scan(
 
 @step
 def _by_bisection(
-    rows: SparseRows,
+    rows: Csr,
     ends: np.ndarray,
     floors: np.ndarray,
     start: int,

@@ -11,8 +11,8 @@ import numpy as np
 from rapidfuzz.distance import OSA
 from scipy.sparse import csr_array
 
+from recsim.arrays.sorting import run_starts
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.queries.arrays import run_starts
 from recsim.queries.wording import Bags
 from recsim.similarity.bags import column_sizes
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsim.arrays.sorting import group, run_starts
 from recsim.config.queries import QuerySettings
 from recsim.data.query_text import normalise
 from recsim.data.searches import ABSENT, SearchLog
 from recsim.data.times import NO_TIME
-from recsim.queries.arrays import group, numbered, run_starts
+from recsim.queries.arrays import numbered
 
 _MINUTE = 60_000_000
 

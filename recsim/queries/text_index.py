@@ -5,22 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim.data.graph import Graph
+from recsim.arrays.csr import Csr, row_of_entries
+from recsim.arrays.sorting import descending, group, run_origins
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.queries.arrays import (
-    SparseRows,
-    descending,
-    from_entries,
-    group,
-    heaviest,
-    numbered,
-    run_origins,
-)
+from recsim.queries.arrays import from_entries, heaviest, numbered
 from recsim.queries.ranking import Traits, is_among
 from recsim.queries.spelling import Speller, edits_allowed
 from recsim.queries.wording import FILLERS, Bags
 from recsim.runtime.compiled import kernel, step
-from recsim.similarity.bags import column_sizes, row_of_entries, unit_rows, with_values
+from recsim.similarity.bags import column_sizes, unit_rows, with_values
 
 # These bound the work of a request.
 MOST_WORDS, MOST_CORRECTIONS, LONGEST_COMPOUND = 12, 3, 24
@@ -40,8 +33,8 @@ _SLOTS = 2 * MOST_NEAREST * NEIGHBOURS_EACH
 
 class Lookup(NamedTuple):
     rarity: np.ndarray  # float32 by word; the last is an unknown word's.
-    vectors: SparseRows  # Queries x words, of length 1.
-    champions: SparseRows  # Words x the queries in which each weighs most.
+    vectors: Csr  # Queries x words, of length 1.
+    champions: Csr  # Words x the queries in which each weighs most.
     is_odd: np.ndarray  # By query: whether it has a word that no other has.
 
 
@@ -67,7 +60,7 @@ class TextIndex:
         is_odd = typed @ (sizes == 1) > 0
         return cls(
             Speller.of(Vocabulary.of(words)[0], typed.T @ votes),
-            Lookup(rarity, SparseRows.of(vectors), SparseRows.of(champions), is_odd),
+            Lookup(rarity, Csr.of(vectors), Csr.of(champions), is_odd),
         )
 
     def candidates(
@@ -76,7 +69,7 @@ class TextIndex:
         variant: int,
         family: int,
         traits: Traits,
-        graph: Graph,
+        graph: Csr,
         blocked_families: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Queries, their similarities to the text, and the near query that led to each.
@@ -163,7 +156,7 @@ def _insert(
 @kernel
 def _vote(
     traits: Traits,
-    graph: Graph,
+    graph: Csr,
     is_odd: np.ndarray,
     nearest: np.ndarray,
     matches: np.ndarray,
@@ -194,7 +187,7 @@ def _vote(
                 query, worth = voter, vote + OWN_SHARE * matches[at]
             else:
                 query = graph.indices[entry]
-                worth = SECOND_HAND * vote * graph.scores[entry] / graph.scores[start]
+                worth = SECOND_HAND * vote * graph.values[entry] / graph.values[start]
             if not traits.popularity[query]:
                 continue
             slot = query * 0x9E3779B1 % _SLOTS

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsim.arrays.csr import row_of_entries
 from recsim.data.query_text import normalise
 from recsim.queries.arrays import from_entries, numbered
-from recsim.similarity.bags import folded, row_of_entries
+from recsim.similarity.bags import folded
 
 # Chinese, Japanese, Thai, Lao, Khmer and Burmese are written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"

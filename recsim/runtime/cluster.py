@@ -39,7 +39,7 @@ def connected(dask: Any) -> Iterator[Any]:
         yield client
 
 
-class Shipment:
+class Broadcast:
     """A value on the cluster's workers, and the blocks that use it."""
 
     def __init__(self, client: Any, shared: Any) -> None:

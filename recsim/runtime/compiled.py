@@ -25,6 +25,18 @@ def step(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
 
 
+def bare_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that allocates nothing, and so need not count references to each array it passes."""
+    compiled: Any = kernel(function)
+    compiled.targetoptions["_nrt"] = False
+    return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of one kernel, pasted into it. A `step` is optimised twice, which takes long."""
+    return numba.njit(inline="always")(function)
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     """Lock an array. Numba would compile a kernel again for each mix of locked and writable."""
     array.setflags(write=False)

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from recsim.limits import check_count
-from recsim.runtime.cluster import Shipment, connected
+from recsim.runtime.cluster import Broadcast, connected
 from recsim.runtime.progress import advance
 
 MAX_THREADS = 4_096
@@ -17,7 +17,7 @@ MAX_THREADS = 4_096
 Result = TypeVar("Result")
 
 
-class Crew(NamedTuple):
+class Pool(NamedTuple):
     """Workers that all hold one shared value."""
 
     size: int
@@ -73,26 +73,28 @@ class Workers:
 
         For Dask, the function must be a plain one at the top of a module, not a compiled kernel.
         """
-        with self.sharing(shared) as crew:
-            for done, result in enumerate(crew.map(function, blocks), 1):
+        with self.sharing(shared) as pool:
+            for done, result in enumerate(pool.map(function, blocks), 1):
                 advance(done / len(blocks))
                 yield result
 
     @contextmanager
-    def sharing(self, shared: Any) -> Iterator[Crew]:
-        """A crew for several rounds of blocks. Each Dask worker is sent `shared` once."""
+    def sharing(self, shared: Any) -> Iterator[Pool]:
+        """A pool for several rounds of blocks. Each Dask worker is sent `shared` once."""
         if self.dask is not None:
-            with connected(self.dask) as client, closing(Shipment(client, shared)) as shipment:
-                yield Crew(shipment.count_threads(), shipment.submit)
+            with connected(self.dask) as client, closing(Broadcast(client, shared)) as broadcast:
+                yield Pool(broadcast.count_threads(), broadcast.submit)
             return
         if self.threads == 1:
-            yield Crew(1, lambda work, block: partial(work, shared, block))
+            yield Pool(1, lambda work, block: partial(work, shared, block))
             return
-        pool = ThreadPoolExecutor(self.threads, "recsim")
+        executor = ThreadPoolExecutor(self.threads, "recsim")
         try:
-            yield Crew(self.threads, lambda work, block: pool.submit(work, shared, block).result)
+            yield Pool(
+                self.threads, lambda work, block: executor.submit(work, shared, block).result
+            )
         finally:
-            pool.shutdown(cancel_futures=True)
+            executor.shutdown(cancel_futures=True)
 
 
 @cache

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
+from recsim.build.contents import BuildContents
 from recsim.errors import DamagedBuildError, DatabaseError, NotBuiltError, RecsimError
-from recsim.model.edition import Edition
-from recsim.model.parts import Parts
-from recsim.model.warming import warm_up
+from recsim.ranking.view import BuildView
+from recsim.ranking.warming import warm_up
 from recsim.runtime.progress import log
 from recsim.serving.errands import Errand
 from recsim.store import changes
 from recsim.store.builds import Build
+from recsim.store.exclusions import LiveState
 from recsim.store.loading import exclusions_of, load_build
-from recsim.store.state import LiveState
 from recsim.store.store import Store
 
 Result = TypeVar("Result")
@@ -32,13 +32,13 @@ _RETRY_DAMAGED_SECONDS = 60
 
 class Served(NamedTuple):
     build: Build
-    edition: Edition
+    view: BuildView
     ratings: Store  # Where this build's users have their histories.
 
 
 class _Load(NamedTuple):
     build: Build
-    errand: Errand[tuple[Parts, Store]]
+    errand: Errand[tuple[BuildContents, Store]]
 
     def is_due_again(self) -> bool:
         error = self.errand.error
@@ -161,14 +161,14 @@ class Follower:
     def _apply(self, state: LiveState) -> None:
         served, live, load = self.served, state.build, self._load
         if served and state is not self._state:
-            self.served = served._replace(edition=served.edition.under(exclusions_of(state)))
+            self.served = served._replace(view=served.view.under(exclusions_of(state)))
         self._state = state
         if live is None or (served and served.build.token == live.token):
             self._load = self.load_problem = None
         elif load is None or load.build.token != live.token or load.is_due_again():
             self._load = _Load(live, Errand(self._fetch, live, here=not self._threaded))
 
-    def _fetch(self, build: Build) -> tuple[Parts, Store]:
+    def _fetch(self, build: Build) -> tuple[BuildContents, Store]:
         try:
             ratings = self.store.as_built(build)
             parts = load_build(self.store, build)
@@ -188,7 +188,7 @@ class Follower:
         state = self.ask(timeout, self.store.live_state, None, self._state)
         if state.build is not None and state.build.token == load.build.token:
             parts, ratings = load.errand.result(0)
-            self.served = Served(load.build, Edition(parts, exclusions_of(state)), ratings)
+            self.served = Served(load.build, BuildView(parts, exclusions_of(state)), ratings)
             self._state = state
             log.info("Serving build %s.", load.build.id)
 

@@ -81,7 +81,3 @@ def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
 
 def column_sizes(matrix: csr_array) -> np.ndarray:
     return np.bincount(matrix.indices, minlength=matrix.shape[1])
-
-
-def row_of_entries(indptr: np.ndarray) -> np.ndarray:
-    return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from recsim.data.graph import Graph
+from recsim.arrays.csr import Csr
 from recsim.runtime.workers import Workers
 
 Objects = Literal[
@@ -27,7 +27,7 @@ Objects = Literal[
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Pairing:
     """Two collections, checked and with the measure's statistics fitted, to be scored in tiles.
 
     Both take slices and arrays of positions. `y is x` where one is compared with itself, and then
@@ -41,7 +41,7 @@ class Comparison:
     # False where `score` brings its own threads, holds the GIL, or is faster whole than in tiles.
     wants_threads: bool = True
     # A way to each row's best k in x that skips the pairs with nothing in common.
-    search: Callable[[int, Workers], Graph] | None = None
+    search: Callable[[int, Workers], Csr] | None = None
     # The rows of x as points whose Euclidean distances rank pairs as the measure does.
     points: Callable[[], Any] | None = None
 
@@ -59,7 +59,7 @@ class Measure:
     formula: str
     range: tuple[float, float]
     empty: str  # What an empty object gives: a row of zeros, an empty set or string.
-    prepare: Callable[..., Comparison] = field(repr=False)  # (x, y or None, **options)
+    prepare: Callable[..., Pairing] = field(repr=False)  # (x, y or None, **options)
     is_distance: bool = False
     is_metric: bool = False  # Its distances obey the triangle inequality.
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from recsim.config.section import nearest_hint
-from recsim.errors import InputError
-from recsim.similarity import gower, graphs, points, ratings, sequences, sets, strings
+from recsim.errors import InputError, nearest_hint
+from recsim.similarity.families import graphs, points, ratings, sequences, sets, strings
 from recsim.similarity.inputs import both, check_dense, object_array
-from recsim.similarity.measure import Comparison, Measure, each_pair
+from recsim.similarity.measure import Measure, Pairing, each_pair
+from recsim.similarity.records import gower
 
 _FAMILIES = (points, ratings, sets, strings, sequences, gower, graphs)
 _BUILT_IN = {measure.name: measure for family in _FAMILIES for measure in family.MEASURES}
@@ -58,7 +58,7 @@ def register(
         raise InputError("register takes a name, then a function of two objects.")
     low, high = range or (0, inf if is_distance else 1)
 
-    def prepare(x: Any, y: Any, **options: Any) -> Comparison:
+    def prepare(x: Any, y: Any, **options: Any) -> Pairing:
         score_all = each_pair(partial(function, **options), symmetric)
 
         def score(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -71,7 +71,7 @@ def register(
                 )
             return scores.clip(low, high, out=scores)
 
-        return Comparison(*both(_objects, x, y), score, symmetric, wants_threads=False)
+        return Pairing(*both(_objects, x, y), score, symmetric, wants_threads=False)
 
     _registered[name] = Measure(name, "any", formula, (low, high), empty, prepare, is_distance)
 

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from recsim.config.section import nearest_hint
-from recsim.errors import InputError, RecsimError
+from recsim.arrays.csr import row_of_entries
+from recsim.errors import InputError, RecsimError, nearest_hint
 from recsim.limits import check_count
 from recsim.runtime.workers import Workers
-from recsim.similarity.bags import row_of_entries
 from recsim.similarity.inputs import Collection, aligned, check_dense
-from recsim.similarity.measure import Comparison, Measure
+from recsim.similarity.measure import Measure, Pairing
 
 _TILE_SIDE = 512
 _SEARCH_ROWS, _SEARCH_COLUMNS = 128, 8_192
@@ -37,7 +36,7 @@ class Nearest(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Scorer:
     measure: Measure
-    comparison: Comparison
+    comparison: Pairing
     threads: int | None
 
     @classmethod
@@ -110,7 +109,7 @@ class Scorer:
         k = min(k, width)
         if self.is_within and self.comparison.search:
             graph = self.comparison.search(k, Workers(self.threads))
-            return Nearest(row_of_entries(graph.indptr), graph.indices, graph.scores)
+            return Nearest(row_of_entries(graph.indptr), graph.indices, graph.values)
         check_dense((height, k), "The neighbours", "Use a smaller k.")
         strips = self._map(lambda rows: self._best_of(rows, k), _spans(height, _SEARCH_ROWS))
         return Nearest(*map(np.concatenate, zip(*strips, strict=True)))

@@ -9,14 +9,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.cells import checked_key, checked_rating, checked_time
-from recsim.data.collect import collect_ratings, ratings_from_columns
 from recsim.data.ids import IdKind, fingerprint
-from recsim.data.ratings import Ratings
-from recsim.data.reading import ReadOptions, read_ratings
-from recsim.data.reading.subjects import RATINGS
+from recsim.data.ratings import Ratings, ratings_from_columns
 from recsim.data.times import EPOCH, MICROSECOND, NO_TIME
 from recsim.data.vocabulary import Vocabulary
 from recsim.errors import DatabaseError, InputError
+from recsim.files import ReadOptions, read_ratings
+from recsim.files.collect import collect_ratings
+from recsim.files.subjects import RATINGS
 from recsim.store import erasures, fetching
 from recsim.store.database import Database
 from recsim.store.growing import Codes, Columns

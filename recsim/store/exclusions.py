@@ -1,13 +1,22 @@
 """What may not be served, whatever the build holds."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from recsim.data.ids import fingerprint
 from recsim.store import builds, dialects, erasures, keys, state
 from recsim.store.schema import blocked, hidden
-from recsim.store.state import LiveState
+
+
+class LiveState(NamedTuple):
+    revision: int
+    build: builds.Build | None
+    hidden: frozenset[str]  # item keys
+    blocked: frozenset[str]  # normalised queries
+    erased_users: frozenset[str]  # fingerprints
+    erased_items: frozenset[str]
 
 
 def live_state(

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from recsim.data.reading import BadRow, Reader
 from recsim.data.times import NO_TIME
+from recsim.files import BadRow, Reader
 from recsim.runtime.progress import advance
 from recsim.store import dialects, erasures, keys, state
 from recsim.store.database import Database

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from recsim.data.catalogue import Catalogue
 from recsim.data.ids import FROM_KEY, IdKind
-from recsim.data.reading import Reader
+from recsim.files import Reader
 from recsim.store import dialects, keys, state
 from recsim.store.database import Database
 from recsim.store.importing import ImportReport

@@ -8,15 +8,13 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from recsim.build.contents import BuildContents
 from recsim.errors import DamagedBuildError
-from recsim.model import archive
-from recsim.model.edition import Exclusions
-from recsim.model.model import map_parts
-from recsim.model.parts import Parts
+from recsim.ranking.view import Exclusions
 from recsim.runtime.files import replacing
 from recsim.runtime.progress import log
 from recsim.store.builds import Build
-from recsim.store.state import LiveState
+from recsim.store.exclusions import LiveState
 from recsim.store.store import Store
 
 _SUFFIX = ".recsim"
@@ -24,7 +22,7 @@ _WAIT_FOR_COPY_SECONDS = 120
 _ABANDONED_SECONDS = 7 * 24 * 3600
 
 
-def load_build(store: Store, build: Build) -> Parts:
+def load_build(store: Store, build: Build) -> BuildContents:
     """A published build as it was stored, without what has been hidden or erased since."""
     if build.live:
         try:
@@ -34,7 +32,7 @@ def load_build(store: Store, build: Build) -> Parts:
     content = bytearray()
     for chunk in store.build_chunks(build):
         content += chunk
-    return archive.unpack(Parts, content, f"Build {build.id}")
+    return BuildContents.unpack(content, f"Build {build.id}")
 
 
 def exclusions_of(state: LiveState) -> Exclusions:
@@ -48,18 +46,18 @@ def clear_cache(store: Store, keep: Build) -> None:
         _remove_others(identity, _copy_of(identity, keep))
 
 
-def _from_cache(store: Store, build: Build, identity: str) -> Parts:
+def _from_cache(store: Store, build: Build, identity: str) -> BuildContents:
     copy = _copy_of(identity, build)
     copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _lock(identity):
         try:
-            parts = map_parts(copy)
+            parts = BuildContents.map(copy)
         except (FileNotFoundError, DamagedBuildError):
             with replacing(copy) as temporary:
                 temporary.touch(mode=0o600)  # It holds users' histories.
                 with temporary.open("wb") as file:
                     file.writelines(store.build_chunks(build))
-            parts = map_parts(copy)
+            parts = BuildContents.map(copy)
         _remove_others(identity, copy)
     return parts
 

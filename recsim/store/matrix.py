@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from recsim.arrays.csr import entries_of
+from recsim.arrays.sorting import sort_with_rows
 from recsim.data.ids import IdKind
 from recsim.data.ratings import Ratings
 from recsim.data.times import NO_TIME
@@ -76,8 +78,8 @@ def arrange(unsorted: Unsorted, workers: Workers) -> Ratings:
     source = np.empty(entries, np.min_scalar_type(entries))
 
     def for_each_block(function: Callable[..., None], shared: np.ndarray | None) -> None:
-        with workers.sharing(shared) as crew:
-            list(crew.map(function, blocks))
+        with workers.sharing(shared) as pool:
+            list(pool.map(function, blocks))
 
     def sort(numbers: np.ndarray, block: tuple[int, int]) -> None:
         indptr = runs.indptr[block[0] : block[1] + 1]
@@ -121,25 +123,13 @@ class _Runs(NamedTuple):
 
     def rows_of(self, first_user: int, end_user: int) -> np.ndarray:
         span = slice(self.first_of_user[first_user], self.first_of_user[end_user])
-        lengths = self.lengths[span]
-        before = np.cumsum(lengths) - lengths
-        rows = np.repeat(self.starts[span] - before, lengths)
-        rows += np.arange(len(rows))
-        return rows
+        return entries_of(self.starts[span], self.lengths[span])[1]
 
 
 def _order_in_rows(positions: np.ndarray, lengths: np.ndarray, n_items: int) -> np.ndarray:
-    """NumPy sorts integers far faster than it finds their order, so each carries its place."""
-    place_bits = len(positions).bit_length()
     cells = np.repeat(np.arange(len(lengths)) * n_items, lengths)
     cells += positions
-    if (len(lengths) * n_items).bit_length() + place_bits > 63:
-        return cells.argsort()
-    cells <<= place_bits
-    cells |= np.arange(len(cells))
-    cells.sort()
-    cells &= (1 << place_bits) - 1
-    return cells
+    return sort_with_rows(cells, (len(lengths) * n_items).bit_length())[1]
 
 
 def _ids(keys: Texts, used: np.ndarray, kind: IdKind | None) -> Ids:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from recsim.data.ids import FROM_KEY, IdKind, fingerprint, fits, kind_of
-from recsim.data.reading import ReadOptions
-from recsim.data.reading.layout import named_layout, unnamed_layout
-from recsim.data.reading.subjects import RATINGS, plain
-from recsim.data.reading.table import SAMPLE_ROWS
 from recsim.errors import InputError
+from recsim.files import ReadOptions
+from recsim.files.layout import named_layout, unnamed_layout
+from recsim.files.subjects import RATINGS, plain
+from recsim.files.table import SAMPLE_ROWS
 from recsim.store.schema import erasures, state
 
 RatingsSource = str | sa.FromClause | sa.SelectBase | sa.TextClause

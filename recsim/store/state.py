@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+from typing import Any, get_args
 
 import sqlalchemy as sa
 
@@ -13,21 +13,9 @@ from recsim.data.times import MICROSECOND, NO_TIME
 from recsim.errors import InputError
 from recsim.store.schema import KEYS_OF, state
 
-if TYPE_CHECKING:
-    from recsim.store.builds import Build
-
 REVISION = f"SELECT number FROM {state.name} WHERE name = 'revision'"
 _ROW = sa.select(state).where(state.c.name == sa.bindparam("name"))
 _YEAR_1973 = 10**14  # A number of days, taken for a Unix time, falls before it.
-
-
-class LiveState(NamedTuple):
-    revision: int
-    build: "Build | None"
-    hidden: frozenset[str]  # item keys
-    blocked: frozenset[str]  # normalised queries
-    erased_users: frozenset[str]  # fingerprints
-    erased_items: frozenset[str]
 
 
 def now() -> int:

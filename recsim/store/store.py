@@ -10,13 +10,13 @@ import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.cells import MAX_COUNT, checked_key, checked_query, checked_rating, checked_time
-from recsim.data.collect import ratings_frame
 from recsim.data.ids import IdKind, key_of, keys_of, kind_of
 from recsim.data.query_text import normalise
-from recsim.data.reading import Reader, ReadOptions, read_items, read_ratings, read_searches
+from recsim.data.ratings import ratings_frame
 from recsim.data.searches import ABSENT
 from recsim.data.times import NO_TIME
 from recsim.errors import ConfigError, InputError, RebuildRunningError, RecsimError
+from recsim.files import Reader, ReadOptions, read_items, read_ratings, read_searches
 from recsim.limits import check_count
 from recsim.runtime.workers import Workers
 from recsim.store import (
@@ -38,12 +38,12 @@ from recsim.store import (
 from recsim.store.application import ApplicationRatings
 from recsim.store.builds import Build
 from recsim.store.database import Database
+from recsim.store.exclusions import LiveState
 from recsim.store.importing import ImportReport
 from recsim.store.joined import JoinedDatabase
 from recsim.store.ratings import HistoryRow
 from recsim.store.selects import RatingsSource
 from recsim.store.snapshot import Snapshot
-from recsim.store.state import LiveState
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -45,6 +45,7 @@ def test_failed_tune_leaves_the_last_config(cli):
     assert Path("tuned.toml").read_text() == "users = false"
 
 
+@pytest.mark.slow
 def test_report_is_written_once_there_is_a_build(cli, ratings):
     pytest.importorskip("matplotlib")
     cli("import ratings ratings.csv")

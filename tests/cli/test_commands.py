@@ -145,6 +145,7 @@ def test_exports_equal_the_single_answers(cli, built):
         assert dict(connection.execute("SELECT item, neighbour FROM neighbours"))["A"] == "B"
 
 
+@pytest.mark.slow
 def test_the_demo_runs_twice_and_shows_related_searches(cli):
     first, second = cli("demo"), cli("demo")
     assert (first.code, second.code) == (0, 0)
@@ -163,6 +164,7 @@ def test_the_demo_leaves_a_real_database_alone(cli, built):
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+@pytest.mark.slow
 def test_progress_is_bars_on_a_terminal_and_lines_in_a_log(cli, built):
     assert "\x1b" not in (log := cli("rebuild").err)
     assert "item neighbours: " in log

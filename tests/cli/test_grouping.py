@@ -29,6 +29,7 @@ def built(store):
         ("queries", "query", "block_query", "camp gear"),
     ],
 )
+@pytest.mark.slow
 def test_cluster_reports_and_exports_all_but_the_withdrawn(
     cli, built, subject, column, withdraw, gone
 ):

@@ -23,6 +23,7 @@ def communities(count, size):
 
 
 @pytest.mark.parametrize("method", WITH_K)
+@pytest.mark.slow
 def test_k_is_chosen_by_silhouette_and_the_largest_comes_first(method):
     found = cluster(POINTS, method)
     assert found.labels.tolist() == BLOB.tolist()

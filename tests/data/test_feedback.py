@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from recsim import ConfigError
-from recsim.data.collect import collect_ratings
 from recsim.data.feedback import infer_feedback
-from recsim.data.reading import ReadOptions
+from recsim.files import ReadOptions
+from recsim.files.collect import collect_ratings
 
 BARE = np.nan
 # How often each value occurs; the kind; the dislikes.

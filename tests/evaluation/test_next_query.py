@@ -1,10 +1,10 @@
 import pandas as pd
 import pytest
 
-from benchmarks.search_log import planted_log
 from recsim.config import Config
-from recsim.data.collect import collect_items, collect_searches
 from recsim.evaluation.next_query import evaluate_searches
+from recsim.files.collect import collect_items, collect_searches
+from support.search_log import planted_log
 from tests.queries.logs import DAY, searched, visited
 
 

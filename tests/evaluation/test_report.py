@@ -72,6 +72,7 @@ def report(store, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_first_build_shows_its_figures_and_loads_nothing(store, report):
     ratings = tastes()
     store.add_ratings(ratings)
@@ -95,6 +96,7 @@ def test_coverage_says_how_many_items_the_lists_could_hold(store, report):
     assert "which have room for 20%" in report(accuracy=False).text["coverage"]
 
 
+@pytest.mark.slow
 def test_heatmap_puts_each_camp_together(store, report):
     store.add_ratings(tastes(users=300, items=30, each=6))
     recsim.rebuild(store)
@@ -103,6 +105,7 @@ def test_heatmap_puts_each_camp_together(store, report):
     assert len(camps) == 30
 
 
+@pytest.mark.slow
 def test_change_is_measured_against_the_build_before(store, report):
     store.add_ratings(tastes())
     recsim.rebuild(store)
@@ -117,6 +120,7 @@ def test_change_is_measured_against_the_build_before(store, report):
     assert "items.measure default jaccard" in other
 
 
+@pytest.mark.slow
 def test_withdrawn_things_and_users_are_nowhere(store, report):
     store.add_ratings(tastes())
     store.add_items(titled(["Recalled heater", "Erased lamp", "Plain mug"]))
@@ -159,6 +163,7 @@ def test_held_back_queries_are_only_counted(store, report):
     assert not re.search("example|illness", page.html)
 
 
+@pytest.mark.slow
 def test_accuracy_is_never_measured_on_other_ratings_than_the_builds(store, report, tmp_path):
     store.add_ratings(tastes(seed=1))
     with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
@@ -178,6 +183,7 @@ def test_catalogue_alone_gets_a_page(store, report):
 @pytest.mark.parametrize(
     "rows", [[("a", "X")], [("a", "X"), ("a", "Y"), ("b", "X")], [("a", "X", -1), ("b", "Y", -1)]]
 )
+@pytest.mark.slow
 def test_tiny_data_gets_a_page_that_says_so(store, report, rows):
     store.add_ratings(rows)
     recsim.rebuild(store)
@@ -216,6 +222,7 @@ def test_missing_extra_is_named(report, monkeypatch):
         report()
 
 
+@pytest.mark.slow
 def test_markup_in_titles_and_queries_stays_text_in_a_browser(store, tmp_path):
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on PATH")

@@ -8,7 +8,7 @@ import pytest
 import recsim
 from recsim.evaluation import tuning
 from tests.cases import F
-from tests.model.shoppers import walkers
+from tests.shoppers import walkers
 
 WALKS = walkers()
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 import recsim
 from recsim.store import builds, importing, schema
-from tests.servers import PASSWORD, SERVERS
+from support.servers import PASSWORD, SERVERS
 
 DATABASES = ["sqlite", *SERVERS]
 # Under Jaccard, ratings of other items by other users change none of `answers`.

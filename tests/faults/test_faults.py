@@ -17,11 +17,13 @@ def play(scenario, database, **size):
 
 
 @pytest.mark.parametrize("database", DATABASES)
+@pytest.mark.slow
 def test_kill_loses_nothing_and_leaves_no_half_work(database):
     play(kills, database, kills=4)
 
 
 @pytest.mark.parametrize("database", DATABASES)
+@pytest.mark.slow
 def test_writers_lose_nothing_and_see_no_error_during_rebuilds(database):
     play(writers, database, seconds=1)
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsim.neighbourhood import panels, rows, scan, schedule
+from recsim.neighbourhood.kernels import dense_blocks, passes, scan, schedule
 
 VALUES = {
     "events": lambda random, size: np.ones(size),
@@ -38,7 +38,7 @@ def _long_rows(count):
 _SMALL_BLOCKS = [
     (schedule, "_MOST_BLOCK_CELLS", 50),
     (schedule, "_MOST_TASK_SUMS", 64 * 6 * 11),
-    (rows, "_LEAST_ENTRIES_A_THREAD", 10),
+    (passes, "_LEAST_ENTRIES_A_THREAD", 10),
 ]
 PATHS = {
     "swept sums": [_long_rows(0), (scan, "TOUCHED_BELOW", 0)],
@@ -62,9 +62,11 @@ def forced(path):
 
 def spread_over_tiles(matrix, tiles=3):
     """The same entries in columns that lie far apart, some on the very edges of tiles."""
-    columns = np.linspace(0, tiles * panels.TILE_COLUMNS - 1, matrix.shape[1]).astype(np.int32)
-    edge = columns.searchsorted(panels.TILE_COLUMNS)
-    columns[edge - 1 : edge + 1] = panels.TILE_COLUMNS - 1, panels.TILE_COLUMNS
+    columns = np.linspace(0, tiles * dense_blocks.TILE_COLUMNS - 1, matrix.shape[1]).astype(
+        np.int32
+    )
+    edge = columns.searchsorted(dense_blocks.TILE_COLUMNS)
+    columns[edge - 1 : edge + 1] = dense_blocks.TILE_COLUMNS - 1, dense_blocks.TILE_COLUMNS
     shape = matrix.shape[0], columns[-1] + 1
     return csr_array((matrix.data, columns[matrix.indices], matrix.indptr), shape=shape)
 

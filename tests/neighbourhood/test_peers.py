@@ -53,6 +53,7 @@ def test_pearson_equals_surprises(ratings, min_support):
 
 
 @pytest.mark.parametrize("measure", ["cosine", "pearson", "damped_cosine"])
+@pytest.mark.slow
 def test_panels_and_the_scan_agree_to_the_bit(ratings, measure):
     with forced("panels"):
         by_panels = neighbours(ratings.T, measure)

@@ -5,9 +5,9 @@ import pytest
 from scipy.sparse import csr_array, vstack
 
 from recsim.config.neighbourhood import NeighbourSettings
-from recsim.data.collect import collect_ratings
-from recsim.model.archive import locked
+from recsim.files.collect import collect_ratings
 from recsim.neighbourhood.rated import estimated_work, neighbours_of, user_index
+from recsim.neighbourhood.user_index import UserIndex
 from recsim.runtime.workers import Workers
 from tests.cases import F
 from tests.neighbourhood.brute_force import MEASURE_NAMES, ON_LIKES, all_scores, assert_best_k
@@ -21,7 +21,7 @@ def scores_by_id(side, rows, **settings):
     liked = np.ones(len(ratings), bool)
     graph = neighbours_of(side, ratings, liked, NeighbourSettings(**settings), Workers(1))
     ids = getattr(ratings, side).ids()
-    return {ids[x] + ids[y]: round(float(s), 4) for (x, y), s in graph.to_csr().todok().items()}
+    return {ids[x] + ids[y]: round(float(s), 4) for (x, y), s in graph.to_scipy().todok().items()}
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_each_measure_reads_its_own_kind_of_entries(side, measure):
     ratings, liked = mixed_ratings("half stars")
     settings = NeighbourSettings(measure=measure, k=6, shrinkage=1)
     matrix = as_read_by(measure, ratings, liked)
-    found = neighbours_of(side, ratings, liked, settings, Workers(2)).to_csr()
+    found = neighbours_of(side, ratings, liked, settings, Workers(2)).to_scipy()
     assert_best_k(found, all_scores(matrix.T if side == "items" else matrix, measure, 1), 6)
 
 
@@ -104,8 +104,7 @@ def test_a_stored_history_gets_the_graphs_row_live(measure, values):
     settings = NeighbourSettings(measure=measure, k=6)
     with forced("panels, then the scan"):
         graph = neighbours_of("users", ratings, liked, settings, Workers(2))
-    index = locked(user_index(ratings, liked, settings))
-    index.warm_up()
+    index = UserIndex(user_index(ratings, liked, settings))
 
     def live(user):
         return index.neighbours(*history_of(user, ratings, liked), user)
@@ -118,7 +117,7 @@ def test_a_stored_history_gets_the_graphs_row_live(measure, values):
 @pytest.mark.parametrize("measure", ["cosine", "pearson", "jaccard", "tanimoto", "centred_cosine"])
 def test_a_new_history_off_the_rating_scale_gets_exact_scores(measure):
     ratings, liked = mixed_ratings("half stars")
-    index = locked(user_index(ratings, liked, NeighbourSettings(measure=measure, shrinkage=0)))
+    index = UserIndex(user_index(ratings, liked, NeighbourSettings(measure=measure, shrinkage=0)))
     items = np.arange(20, dtype=np.int32)[::-1]
     values = np.random.default_rng(0).normal(100, 300, 20).astype(np.float32)
     newcomer = csr_array((values, items, [0, 20]), shape=(1, len(ratings.items)))

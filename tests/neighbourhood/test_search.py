@@ -43,12 +43,14 @@ def assert_right_on_every_path(matrix, measure, k, shrinkage=0, min_support=1):
 
 
 @pytest.mark.parametrize(("measure", "values"), MEASURES_AND_VALUES)
+@pytest.mark.slow
 def test_a_measure_is_its_formula_on_every_path(measure, values):
     assert_right_on_every_path(random_matrix(values, (100, 40)), measure, k=7)
 
 
 @pytest.mark.parametrize("measure", MEASURE_NAMES)
 @pytest.mark.parametrize("values", ["half stars", "thumbs and zeros"])
+@pytest.mark.slow
 def test_shrinkage_and_support_count_the_shared_columns(measure, values):
     assert_right_on_every_path(random_matrix(values, (80, 40), 1), measure, 5, 2.5, 3)
 
@@ -63,6 +65,7 @@ def test_shrinkage_and_support_count_the_shared_columns(measure, values):
     shrinkage=st.sampled_from([0, 0.5]),
     min_support=st.integers(1, 2),
 )
+@pytest.mark.slow
 def test_any_small_matrix(measure, values, shape, seed, density, k, shrinkage, min_support):
     matrix = random_matrix(values, shape, seed, density)
     assert_right_on_every_path(matrix, measure, k, shrinkage, min_support)
@@ -81,6 +84,7 @@ def test_long_rows_do_not_overflow_narrow_sums(measure, values):
 
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("k", [1, 30, 700])
+@pytest.mark.slow
 def test_many_candidates_with_many_ties(path, k):
     matrix = random_matrix("events", (1300, 12), density=0.5)
     dense = matrix.toarray().astype(float)
@@ -107,11 +111,12 @@ def test_the_order_of_rows_and_columns_changes_no_score(measure):
 def test_damped_cosine_takes_its_exponents_from_the_settings():
     matrix = random_matrix("events")
     settings = NeighbourSettings(measure="damped_cosine", k=9, a=1, b=0.1, g=2)
-    found = find_neighbours(matrix, settings, Workers(1)).to_csr()
+    found = find_neighbours(matrix, settings, Workers(1)).to_scipy()
     assert_best_k(found, all_scores(matrix, "damped_cosine", a=1, b=0.1, g=2), 9)
 
 
 @pytest.mark.parametrize("measure", MEASURE_NAMES)
+@pytest.mark.slow
 def test_pair_scores_keep_their_sign(measure):
     matrix = random_matrix("thumbs and zeros", (40, 30))
     x, y = np.arange(0, 40, 2), np.arange(39, -1, -1)
@@ -143,6 +148,7 @@ def chain_of_users(bot_likes):
 
 @pytest.mark.parametrize("bot_likes", [0, 20_000])
 @pytest.mark.parametrize("side", ["users", "items"])
+@pytest.mark.slow
 def test_memory_is_never_rows_by_rows(side, bot_likes):
     matrix = chain_of_users(bot_likes)
     neighbours(random_matrix())  # Compiling takes memory of its own.

@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 
 import recsim
 from recsim.config.items import ItemSettings
-from recsim.data.collect import collect_ratings
+from recsim.files.collect import collect_ratings
 from recsim.neighbourhood.moments import Clock, timelines_of
 from recsim.neighbourhood.timeline import timeline_neighbours
 from recsim.runtime.workers import Workers
@@ -87,6 +87,7 @@ def test_scores_are_the_formulas_best(histories, table, threads):
 
 
 @pytest.mark.parametrize("table", [{"window": 2, "shrinkage": 1}, {"window": 120, "k": 30}])
+@pytest.mark.slow
 def test_long_histories_with_large_moments_follow_the_formula(table):
     random = np.random.default_rng(0)
     rows = [
@@ -111,5 +112,5 @@ def test_a_bot_that_likes_everything_at_once_changes_little():
     chain["item"] = chain.user + np.arange(20_000) % 2
     bot = pd.DataFrame({"user": -1, "item": np.arange(5_000), "time": DAY})
     model = recsim.fit(pd.concat([chain, bot]), {"users": False})
-    assert model.parts.item_graphs.description == "timeline"
+    assert model.parts.item_neighbours.measure == "timeline"
     assert model.similar_items(7, n=1)[0].id == 8

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from recsim.build.archive import StoredSection, locked
 from recsim.config.queries import QuerySettings
-from recsim.data.collect import collect_searches
 from recsim.data.vocabulary import Vocabulary
-from recsim.model.archive import locked
-from recsim.queries.fitting import fit_related
+from recsim.files.collect import collect_searches
+from recsim.queries.fitting import fit_related, read
 from recsim.runtime.workers import Workers
 
 START = 1_700_000_000
@@ -30,14 +30,17 @@ def visited(*queries, users=3, gap=60, **columns):
     ]
 
 
-def build(rows, titles=None, blocked=(), threads=1, **settings):
+def section(rows, titles=None, blocked=(), threads=1, **settings):
     log = collect_searches(pd.DataFrame(rows))
     items, _ = Vocabulary.of(list({*log.item_keys, *(titles or ())}))
     by_position = titles and list(map(titles.get, items.keys()))
     settings = QuerySettings(**settings)
-    return locked(
-        fit_related(log, items, by_position, settings, frozenset(blocked), Workers(threads))
-    )
+    content = fit_related(log, items, by_position, settings, frozenset(blocked), Workers(threads))
+    return locked([StoredSection("queries", 1, content)])
+
+
+def build(*arguments, **options):
+    return read(section(*arguments, **options)[0].content)
 
 
 def ids(related, query, n=10, **options):

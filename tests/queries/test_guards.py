@@ -1,7 +1,7 @@
 import pytest
 
-from recsim.model import archive
-from tests.queries.logs import DAY, START, build, ids, searched, visited
+from recsim.build import archive
+from tests.queries.logs import DAY, START, build, ids, searched, section, visited
 
 TENTS = searched("tent", "A") + searched("shelter", "A")
 
@@ -25,8 +25,11 @@ def test_junk_and_private_suggestions():
 def test_a_held_back_query_changes_no_stored_array():
     rows = TENTS + visited("tent", "stove")
     more = rows + searched("tent zebrafish", "A", users=2)
-    without, with_ = (dict(archive.arrays_in(build(log))) for log in (rows, more))
-    assert {k: v.tolist() for k, v in without.items()} == {k: v.tolist() for k, v in with_.items()}
+    without, with_ = (
+        [(name, array.tolist()) for name, array in archive.arrays_in(section(log))]
+        for log in (rows, more)
+    )
+    assert without == with_
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 import recsim
-from benchmarks.searches import home_depot
+from support.public_searches import home_depot
 
 
 @pytest.fixture(scope="module")
@@ -21,5 +21,6 @@ def model(real_data):
         ("lawn mowr", "mower"),
     ],
 )
+@pytest.mark.slow
 def test_most_suggestions_name_the_product(model, query, word):
     assert sum(word in entry.id.lower() for entry in model.related_queries(query, 5)) >= 3

@@ -4,12 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.search_log import planted_log
+import recsim
 from recsim.errors import ConfigError, InputError, NotBuiltError
-from recsim.model import archive
 from recsim.queries import fitting
-from recsim.queries.related import RelatedSearches
 from recsim.queries.wording import key_of_query
+from support.search_log import planted_log
 from tests.queries.logs import START, build, ids, searched, visited
 
 
@@ -164,11 +163,13 @@ def test_a_query_must_be_text(shop):
         shop.related(None, 5)
 
 
-def test_answers_survive_storing_and_pickling(shop):
-    expected = shop.related("tnet", 5)
-    stored = archive.unpack(RelatedSearches, b"".join(archive.pack(shop)), "test")
-    assert stored.related("tnet", 5) == pickle.loads(pickle.dumps(shop)).related("tnet", 5)
-    assert stored.related("tnet", 5) == expected
+def test_answers_survive_storing_and_pickling(tmp_path):
+    model = recsim.fit(None, searches=recsim.demo.shop().searches)
+    expected = model.related_queries("tnet")
+    model.save(tmp_path / "model")
+    assert expected
+    assert recsim.Model.load(tmp_path / "model").related_queries("tnet") == expected
+    assert pickle.loads(pickle.dumps(model)).related_queries("tnet") == expected
 
 
 @pytest.fixture(scope="module")

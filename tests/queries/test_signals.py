@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.search_log import planted_log
-from recsim.model import archive
+from recsim.build import archive
 from recsim.queries import similar
 from recsim.queries.similar import FLOORS
-from tests.queries.logs import START, build, ids, searched, visited
+from support.search_log import planted_log
+from tests.queries.logs import START, build, ids, searched, section, visited
 
 
 def counted(*rows):
@@ -87,7 +87,7 @@ def planted():
 
 def _brute_force(related):
     signals = related.signals
-    blocks = np.split(signals.rows.to_csr().toarray().astype(float), signals.ends[:-1], axis=1)
+    blocks = np.split(signals.matrix().toarray().astype(float), signals.ends[:-1], axis=1)
     parts = [block @ block.T for block in blocks]
     floors = FLOORS * signals.weights
     total = sum(part * (part >= floor) for part, floor in zip(parts, floors, strict=True))
@@ -95,16 +95,17 @@ def _brute_force(related):
     return total * (related.traits.popularity > 0)
 
 
+@pytest.mark.slow
 def test_neighbours_equal_brute_force(planted):
     related = build(*planted, k=1_000)
-    assert related.graph.to_csr().toarray() == pytest.approx(_brute_force(related), abs=1e-6)
+    assert related.graph.to_scipy().toarray() == pytest.approx(_brute_force(related), abs=1e-6)
 
 
 def test_bounded_work_keeps_exact_scores_and_most_of_the_best(planted, monkeypatch):
     monkeypatch.setattr(similar, "FREE_WORK", 0)
     monkeypatch.setattr(similar, "WORK_PER_ENTRY", 12)
     related = build(*planted, k=10, popularity_weight=0)
-    found, exact = related.graph.to_csr().toarray(), _brute_force(related)
+    found, exact = related.graph.to_scipy().toarray(), _brute_force(related)
     assert found[found > 0] == pytest.approx(exact[found > 0], abs=1e-6)
     assert 0.9 < found.sum() / np.sort(exact)[:, -10:].sum() < 0.9999
 
@@ -118,7 +119,7 @@ def test_row_order_and_threads_change_no_byte(planted):
     searches, titles = planted
     searches = searches.assign(time=searches["time"] // 100 * 100, results=searches.index % 3)
     shuffled = searches.sample(frac=1, random_state=1).astype({"query": str})
-    one, other = build(searches, titles), build(shuffled, titles, threads=2)
+    one, other = section(searches, titles), section(shuffled, titles, threads=2)
     assert b"".join(archive.pack(one)) == b"".join(archive.pack(other))
 
 

@@ -54,6 +54,7 @@ def holders_of_the_shared_value(client):
 
 
 @pytest.mark.parametrize("measure", ["cosine", "pearson", "damped_cosine"])
+@pytest.mark.slow
 def test_neighbours_are_identical_to_local_ones(client, measure):
     matrix = random_matrix()
     with forced("panels, then the scan"):
@@ -61,6 +62,7 @@ def test_neighbours_are_identical_to_local_ones(client, measure):
     assert_identical(found, recsim.neighbours(matrix, measure, 9))
 
 
+@pytest.mark.slow
 def test_each_worker_gets_the_shared_value_once_and_drops_it_after(client):
     def arrival(shared, block):
         time.sleep(0.05)
@@ -72,6 +74,7 @@ def test_each_worker_gets_the_shared_value_once_and_drops_it_after(client):
     wait_until(lambda: not client.who_has())
 
 
+@pytest.mark.slow
 def test_a_model_and_its_lists_are_identical_to_local_ones(client):
     shop = recsim.demo.shop()
     sources = shop.ratings, None, shop.items, shop.searches
@@ -105,11 +108,12 @@ def test_a_worker_killed_in_the_middle_of_a_build_changes_nothing(client):
     assert_identical(found, recsim.neighbours(matrix, k=9))
 
 
+@pytest.mark.slow
 def test_the_shared_value_is_sent_again_if_its_only_copy_dies(client):
-    with Workers(dask=client).sharing(2) as crew:
+    with Workers(dask=client).sharing(2) as pool:
         (holder,) = holders_of_the_shared_value(client)
         kill(client, holder)
-        assert list(crew.map(pow, range(30))) == [2**power for power in range(30)]
+        assert list(pool.map(pow, range(30))) == [2**power for power in range(30)]
 
 
 def test_a_cluster_without_workers_is_reported(monkeypatch):
@@ -118,11 +122,12 @@ def test_a_cluster_without_workers_is_reported(monkeypatch):
         recsim.neighbours(random_matrix(), dask=empty.scheduler_address)
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_stops_in_the_middle_is_reported():
-    with local_cluster(1) as doomed, Workers(dask=doomed.scheduler_address).sharing(2) as crew:
+    with local_cluster(1) as doomed, Workers(dask=doomed.scheduler_address).sharing(2) as pool:
         doomed.close()
         with pytest.raises(ClusterError):
-            list(crew.map(pow, range(30)))
+            list(pool.map(pow, range(30)))
 
 
 def test_a_scheduler_that_cannot_be_reached_is_named(monkeypatch):

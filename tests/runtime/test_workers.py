@@ -7,7 +7,7 @@ import pytest
 
 from recsim.errors import InputError
 from recsim.runtime.progress import stage, watching
-from recsim.runtime.workers import Crew, Workers
+from recsim.runtime.workers import Pool, Workers
 
 
 def test_results_come_in_the_order_of_the_blocks():
@@ -27,8 +27,8 @@ def test_results_come_in_the_order_of_the_blocks():
 )
 def test_only_a_few_blocks_run_ahead_of_the_reader(at_first, expected):
     started = []
-    crew = Crew(1, lambda function, block: started.append(block) or (lambda: block))
-    ahead = [len(started) - block for block in crew.map(None, range(100), at_first)]
+    pool = Pool(1, lambda function, block: started.append(block) or (lambda: block))
+    ahead = [len(started) - block for block in pool.map(None, range(100), at_first)]
     assert ahead[:6] == expected
     assert started == list(range(100))
 

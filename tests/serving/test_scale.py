@@ -32,6 +32,7 @@ def peak_bytes(function):
 
 
 @pytest.mark.parametrize("method", ["items", "users"])
+@pytest.mark.slow
 def test_unrelated_users_and_items_change_neither_an_answer_nor_its_cost(sqlite_store, method):
     sqlite_store.add_ratings(F)
     recsim.rebuild(sqlite_store, COSINE)
@@ -56,6 +57,7 @@ def test_an_export_comes_in_pieces_that_equal_the_single_calls():
 
 
 @pytest.mark.skipif(not Path("/proc/self/smaps").exists(), reason="needs Linux's memory maps")
+@pytest.mark.slow
 def test_workers_share_one_copy_of_a_build(sqlite_store, tmp_path):
     sqlite_store.add_ratings(chain(USERS))
     build = recsim.rebuild(sqlite_store, COSINE)

@@ -6,12 +6,13 @@ import pandas as pd
 import pytest
 
 import recsim
-from benchmarks.toolbox import synthetic_titles
 from recsim.config.content import ContentSettings
 from recsim.runtime.workers import Workers
-from recsim.similarity import candidates, pairwise
-from recsim.similarity.attributes import describing_columns
-from recsim.similarity.content import content_neighbours
+from recsim.similarity import pairwise
+from recsim.similarity.records import candidates
+from recsim.similarity.records.attributes import describing_columns
+from recsim.similarity.records.content import content_neighbours
+from support.catalogues import synthetic_titles
 from tests.cases import F, ids
 
 
@@ -42,7 +43,7 @@ def test_candidates_lose_little_and_threads_change_nothing():
     columns = catalogue(3_000)
     graph, exact = neighbours(columns, k=10), exact_scores(columns)
     found = np.take_along_axis(exact, graph.indices.reshape(-1, 10), axis=1)
-    np.testing.assert_allclose(graph.scores, found.ravel(), rtol=1e-6)
+    np.testing.assert_allclose(graph.values, found.ravel(), rtol=1e-6)
     assert found.sum() > 0.97 * np.sort(exact)[:, -10:].sum()
     assert np.array_equal(neighbours(columns, threads=1, k=10).indices, graph.indices)
 
@@ -149,7 +150,7 @@ def test_a_new_item_gets_neighbours_and_reaches_users():
 
 def test_building_imports_nothing_heavy():
     code = (
-        "import sys, recsim.similarity.content, recsim.clustering.spherical;"
+        "import sys, recsim.similarity.records.content, recsim.clustering.spherical;"
         "print(*{'pandas', 'sklearn', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import recsim
-from benchmarks.toolbox import synthetic_records
 from recsim.similarity import distances, pairwise
+from support.catalogues import synthetic_records
 
 
 def gower(columns, **options):

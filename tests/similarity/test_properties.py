@@ -43,6 +43,7 @@ COLLECTIONS = {
 @pytest.mark.parametrize("name", TABLE.index)
 @settings(max_examples=20)
 @given(data=st.data())
+@pytest.mark.slow
 def test_range_symmetry_and_triangle_inequality(name, data):
     measure = measure_named(name)
     x = data.draw(COLLECTIONS[measure.objects])
@@ -62,6 +63,7 @@ def test_range_symmetry_and_triangle_inequality(name, data):
 @pytest.mark.parametrize("name", TABLE.index)
 @settings(max_examples=8)
 @given(data=st.data())
+@pytest.mark.slow
 def test_top_k_is_the_top_of_pairwise(name, data):
     x = data.draw(COLLECTIONS[TABLE.objects[name]])
     found = top_k(x, measure=name, k=2)

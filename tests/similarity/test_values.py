@@ -119,6 +119,7 @@ def test_text_equals_scikit_learn():
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
 @pytest.mark.parametrize("measure", ["euclidean", "manhattan", "canberra", "cosine", "jaccard"])
+@pytest.mark.slow
 def test_many_tiles_equal_scipy(measure, form):
     x = np.random.default_rng(0).integers(0, 4, (1_100, 12)).astype(float)
     rows = x > 0 if measure == "jaccard" else x

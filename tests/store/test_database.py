@@ -11,10 +11,11 @@ import sqlalchemy as sa
 import recsim
 from recsim.runtime.workers import Workers
 from recsim.store import matrix
-from tests.servers import SERVERS
+from support.servers import SERVERS
 from tests.store.helpers import engine_of, logged, sql, stored
 
 
+@pytest.mark.slow
 def test_concurrent_writers_lose_nothing_and_see_no_error(store):
     def write(number):
         for step in range(12):

@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import recsim
-from recsim.data.collect import collect_ratings
 from recsim.data.times import NO_TIME
+from recsim.files.collect import collect_ratings
 from recsim.runtime.workers import Workers
 from recsim.store import importing, matrix, spool
 from tests.store.helpers import NEW, OLD, counts, sql, stored
@@ -207,10 +207,11 @@ def test_large_imports_and_their_snapshot_equal_the_rules_in_memory(store, monke
             )
 
 
+@pytest.mark.slow
 def test_an_import_holds_a_block_in_memory_and_not_the_source(sqlite_store, monkeypatch):
     monkeypatch.setattr(importing, "_ROWS_A_BLOCK", 5000)
     monkeypatch.setattr(spool, "_BYTES_IN_MEMORY", 1)
-    monkeypatch.setattr("recsim.data.reading.reader.BATCH_ROWS", 5000)
+    monkeypatch.setattr("recsim.files.reader.BATCH_ROWS", 5000)
     peaks = []
     for frame in [random_ratings(rows, 0) for rows in (10, 10_000, 60_000)]:
         tracemalloc.start()

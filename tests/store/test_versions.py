@@ -115,6 +115,7 @@ def test_a_sqlite_file_in_utf16_works(tmp_path):
         assert store.ratings().rating.tolist() == [1, 4.5]
 
 
+@pytest.mark.slow
 def test_a_current_database_needs_neither_alembic_nor_pandas(sqlite_store, tmp_path):
     script = """
 import sys, recsim

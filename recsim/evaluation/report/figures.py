@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.model.edition import Edition
-from recsim.model.item_graph import ItemGraphs
-from recsim.model.model import Model
+from recsim.model import Model
+from recsim.ranking.view import BuildView
+from recsim.sources.items import ItemNeighbours
 
 LIST_LENGTH = 10
 _SAMPLED_USERS = 2_000
@@ -18,13 +18,13 @@ BANDS = {"top 1%": 0.01, "next 9%": 0.1, "next 40%": 0.5, "bottom half": 1.0}
 class Survey:
     """A build under today's exclusions, with the lists of a sample of its users."""
 
-    def __init__(self, edition: Edition) -> None:
-        self.parts = parts = edition.parts
-        self.model = Model(parts, edition.exclusions)
-        self.shown = edition.shown
+    def __init__(self, view: BuildView) -> None:
+        self.parts = parts = view.parts
+        self.model = Model(parts, view.exclusions)
+        self.shown = view.shown
         order = parts.popularity.order
         self.by_popularity = order[self.shown[order]]
-        self.users = np.delete(np.arange(len(parts.users)), list(edition.erased_users))
+        self.users = np.delete(np.arange(len(parts.users)), list(view.erased_users))
         size = min(_SAMPLED_USERS, len(self.users))
         self.sample = np.sort(np.random.default_rng(0).choice(self.users, size, replace=False))
         self.lists = lists_of(self.model, self.sample)
@@ -74,7 +74,7 @@ def long_tail(survey: Survey) -> LongTail:
 
 
 def coverage(survey: Survey) -> Coverage:
-    neighbours = np.diff(survey.parts.item_graphs.scoring.indptr)[survey.shown]
+    neighbours = np.diff(survey.parts.item_neighbours.neighbours.indptr)[survey.shown]
     unaided = lists_of(survey.model, survey.sample, fallback=False)
     listed = survey.lists[survey.lists != UNKNOWN]
     listings = np.bincount(listed, minlength=len(survey.shown))[survey.by_popularity]
@@ -110,11 +110,11 @@ def drift(survey: Survey, earlier: Model) -> Drift:
     return Drift(lists_kept, _kept(*neighbours))
 
 
-def similarities_among(graphs: ItemGraphs, items: np.ndarray) -> np.ndarray:
+def similarities_among(graphs: ItemNeighbours, items: np.ndarray) -> np.ndarray:
     """A symmetric matrix in [0, 1]: each score as a share of its item's best in this set."""
     scores = np.zeros((len(items), len(items)))
     for row, item in enumerate(items):
-        neighbours, strengths = graphs.similar_to(item)
+        neighbours, strengths = graphs.similar(item).matrix.row(0)
         _, columns, found = np.intersect1d(items, neighbours, True, return_indices=True)
         if len(found):
             scores[row, columns] = strengths[found] / strengths[found].max()

@@ -11,8 +11,8 @@ from recsim.errors import DamagedBuildError, InputError, NotBuiltError
 from recsim.evaluation.report import charts, figures, samples
 from recsim.evaluation.report.figures import Survey
 from recsim.evaluation.run import evaluate
-from recsim.model.edition import Edition
-from recsim.model.model import Model
+from recsim.model import Model
+from recsim.ranking.view import BuildView
 from recsim.runtime.extras import require
 from recsim.runtime.files import replacing
 from recsim.store.builds import Build
@@ -44,7 +44,7 @@ def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
     state = store.live_state()
     if (build := state.build) is None:
         raise NotBuiltError("There is no build to report on. Run `recsim rebuild` first.")
-    survey = Survey(Edition(load_build(store, build), exclusions_of(state)))
+    survey = Survey(BuildView(load_build(store, build), exclusions_of(state)))
     return {
         "build": build,
         "written": datetime.now(UTC),

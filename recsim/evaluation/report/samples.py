@@ -61,7 +61,7 @@ def search_examples(survey: Survey) -> list[Example]:
 def heatmap(survey: Survey, store: Store) -> Heatmap | None:
     """The most liked items, in the order of an average-linkage tree. None if none are alike."""
     items = survey.by_popularity[:_HEATMAP_ITEMS]
-    cells = similarities_among(survey.parts.item_graphs, items)
+    cells = similarities_among(survey.parts.item_neighbours, items)
     if not cells.any():
         return None
     distances = squareform(1 - cells, checks=False)

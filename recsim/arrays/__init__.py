@@ -1,0 +1,1 @@
+"""Sparse rows, sorting and top-k keys, which every part shares."""

@@ -1,0 +1,1 @@
+"""What a build holds, how it is fitted, and how it is stored."""

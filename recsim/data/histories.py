@@ -1,0 +1,66 @@
+"""What users have seen and liked, in the form that the sources read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from recsim.arrays.csr import entries_of
+from recsim.data.vocabulary import UNKNOWN
+from recsim.runtime.compiled import read_only
+
+DISLIKE = 255  # In place of an age level.
+
+
+class History(NamedTuple):
+    """One user's, or one visitor's."""
+
+    user: int  # The position in the build, or UNKNOWN.
+    items: np.ndarray  # int32 positions, ascending
+    levels: np.ndarray  # uint8 age levels, or DISLIKE
+    values: np.ndarray | None  # float32, NaN for a bare event
+    unknown_items: Sequence[tuple[str, bool]] = ()  # Not in the build: key, and whether liked.
+    erased_users: frozenset[int] = frozenset()  # Positions that can't be its neighbours.
+
+    def liked_items(self) -> np.ndarray:
+        return read_only(self.items[self.levels != DISLIKE])
+
+    def disliked_items(self) -> np.ndarray:
+        return read_only(self.items[self.levels == DISLIKE])
+
+
+NO_ITEMS = read_only(np.empty(0, np.int32))
+NO_HISTORY = History(
+    UNKNOWN, NO_ITEMS, read_only(np.empty(0, np.uint8)), read_only(np.empty(0, np.float32))
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """Every user's, in CSR form."""
+
+    indptr: np.ndarray  # int64
+    items: np.ndarray
+    levels: np.ndarray
+    values: np.ndarray | None  # Kept only for the parts of a build that read them.
+
+    def of(self, row: int, user: int, erased_users: frozenset[int] = frozenset()) -> History:
+        """The history in this row, as that of the build's `user`."""
+        if row == UNKNOWN:
+            return NO_HISTORY
+        span = slice(self.indptr.item(row), self.indptr.item(row + 1))
+        values = None if self.values is None else self.values[span]
+        return History(user, self.items[span], self.levels[span], values, (), erased_users)
+
+    def take(self, rows: np.ndarray) -> "Histories":
+        """These rows' histories, without their values. A row of UNKNOWN has an empty one."""
+        starts = self.indptr[rows]
+        indptr, entries = entries_of(starts, (self.indptr[rows + 1] - starts).clip(0))
+        return Histories(indptr, self.items[entries], self.levels[entries], None).locked()
+
+    def locked(self) -> "Histories":
+        for array in self.indptr, self.items, self.levels, self.values:
+            if array is not None:
+                read_only(array)
+        return self

@@ -1,0 +1,92 @@
+"""Whole sources in memory, under the same rules as the store's."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from recsim.data.catalogue import Catalogue
+from recsim.data.ratings import Ratings, ratings_from_columns
+from recsim.data.searches import ABSENT, SearchLog
+from recsim.data.vocabulary import Vocabulary
+from recsim.files import ReadOptions, read_items, read_ratings, read_searches
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def collect_ratings(source: Any, options: ReadOptions | None = None) -> Ratings:
+    if isinstance(source, Ratings):
+        return source
+    reader = read_ratings(() if source is None else source, options)
+    batches = list(reader.in_large_batches())
+    user_keys, user_codes = _keys_and_codes(batches, "user")
+    item_keys, item_codes = _keys_and_codes(batches, "item")
+    values, times = _joined(batches, "rating", np.float32), _joined(batches, "time", np.int64)
+    del batches
+    users, user_positions = Vocabulary.of(user_keys, reader.user_kind or "text")
+    items, item_positions = Vocabulary.of(item_keys, reader.item_kind or "text")
+    return ratings_from_columns(
+        users, items, user_positions[user_codes], item_positions[item_codes], values, times
+    )
+
+
+def collect_items(source: Any, options: ReadOptions | None = None) -> Catalogue:
+    """Where an item has several rows, the last cell that has a value wins in each column."""
+    if isinstance(source, Catalogue):
+        return source
+    reader = read_items(source, options)
+    keys: dict[str, None] = {}
+    cells: dict[str, dict[str, Any]] = {}
+    for batch in reader:
+        batch_keys = batch.pop("item").tolist()
+        keys.update(dict.fromkeys(batch_keys))
+        for name, column in batch.items():
+            pairs = zip(batch_keys, column.tolist(), strict=True)
+            cells.setdefault(name, {}).update(pair for pair in pairs if pair[1] is not None)
+    columns = {name: list(map(by_key.get, keys)) for name, by_key in cells.items()}
+    return Catalogue(list(keys), reader.item_kind or "text", columns)
+
+
+def collect_searches(source: Any, options: ReadOptions | None = None) -> SearchLog:
+    if isinstance(source, SearchLog):
+        return source
+    reader = read_searches(source, options)
+    batches = list(reader.in_large_batches())
+    spellings, query = _keys_and_codes(batches, "query")
+    item_keys, item = _keys_and_codes(batches, "item")
+    return SearchLog(
+        spellings=spellings,
+        item_keys=item_keys,
+        item_kind=reader.item_kind or "text",
+        query=query,
+        item=item,
+        user=_keys_and_codes(batches, "user")[1],
+        session=_keys_and_codes(batches, "session")[1].astype(np.int64),
+        time=_joined(batches, "time", np.int64),
+        results=_joined(batches, "results", np.int32),
+        count=_joined(batches, "count", np.int32),
+    )
+
+
+def _keys_and_codes(batches: list["pd.DataFrame"], name: str) -> tuple[list[str], np.ndarray]:
+    """The distinct keys of a column over all batches, and each row's place among them."""
+    import pandas as pd
+
+    if not batches:
+        return [], np.empty(0, np.int32)
+    columns = [batch[name].array for batch in batches]
+    if len(columns) == 1:
+        return columns[0].categories.tolist(), columns[0].codes.astype(np.int32, copy=False)
+    places, keys = pd.factorize(np.concatenate([part.categories.to_numpy() for part in columns]))
+    own_places = np.split(places, np.cumsum([len(part.categories) for part in columns[:-1]]))
+    # A missing cell has the code -1, which picks the ABSENT at the end.
+    codes = (
+        np.append(own, ABSENT).astype(np.int32)[part.codes]
+        for own, part in zip(own_places, columns, strict=True)
+    )
+    return keys.tolist(), np.concatenate(list(codes))
+
+
+def _joined(batches: Iterable["pd.DataFrame"], name: str, dtype: type) -> np.ndarray:
+    return np.concatenate([np.empty(0, dtype), *(b[name].to_numpy() for b in batches)], dtype=dtype)

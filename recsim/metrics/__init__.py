@@ -1,0 +1,1 @@
+"""Held-out data, and how good a set of lists is."""

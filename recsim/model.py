@@ -1,0 +1,93 @@
+"""A build that answers from its own arrays, with no database."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from recsim.build import archive
+from recsim.build.contents import BuildContents
+from recsim.build.fitting import fit_build
+from recsim.config import ConfigSource, load_config
+from recsim.data.histories import History
+from recsim.data.vocabulary import UNKNOWN
+from recsim.errors import InputError
+from recsim.ranking.batches import Audience, rank_in_blocks
+from recsim.ranking.questions import Questions
+from recsim.ranking.rules import Rules
+from recsim.ranking.view import BuildView, Exclusions
+from recsim.ranking.warming import warm_up
+from recsim.runtime.files import replacing
+from recsim.runtime.workers import Workers
+
+
+class Model(Questions):
+    """What `fit` returns. Immutable, and safe to share between threads."""
+
+    def __init__(self, parts: BuildContents, exclusions: Exclusions | None = None) -> None:
+        self._only_view = BuildView(parts, exclusions or Exclusions())
+
+    def __repr__(self) -> str:
+        return f"<recsim.Model: {len(self.parts.users):,} users, {len(self.parts.items):,} items>"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file. It replaces an older one in one step, even while that is loaded."""
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            file.writelines(archive.pack(self.parts.sections))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Model":
+        """Map a saved model into memory, and compile what its answers need."""
+        try:
+            parts = BuildContents.map(path)
+        except OSError as error:
+            raise InputError(f"Can't read {path}: {error.strerror}.") from error
+        warm_up(parts)
+        return cls(parts)
+
+    def top_positions(
+        self, users: np.ndarray, n: int, method: str | None = "items", fallback: bool = True
+    ) -> np.ndarray:
+        """`recommend` in bulk, as positions: a row a user, padded with -1. User -1 is unknown.
+
+        With no `method`, it gives the popular items that each user hasn't seen.
+        """
+        view = self._only_view
+        rules = Rules(view, n, fallback=fallback)
+        workers = Workers(view.parts.settings.get("threads"))
+        blocks = rank_in_blocks(rules, Audience.as_built(view), users, method, workers)
+        top = np.concatenate([lists.items for _, lists in blocks])
+        return np.pad(top, ((0, 0), (0, n - top.shape[1])), constant_values=UNKNOWN)
+
+    def _view(self) -> BuildView:
+        return self._only_view
+
+    def _history(self, view: BuildView, user_key: str, name_unknown: bool = False) -> History:
+        return view.stored_history(user_key)
+
+    def _audience(self, view: BuildView, workers: Workers) -> tuple[Audience, np.ndarray]:
+        rows = np.setdiff1d(np.arange(len(view.parts.users)), list(view.erased_users), True)
+        return Audience.as_built(view), rows
+
+
+def fit(
+    ratings: Any,
+    config: ConfigSource = None,
+    items: Any = None,
+    searches: Any = None,
+    *,
+    dask: Any = None,
+) -> Model:
+    """Build a model with no database. Each source is a path, a DataFrame, rows or None."""
+    from recsim.files.collect import collect_items, collect_ratings, collect_searches
+
+    config = load_config(config)
+    parts = fit_build(
+        collect_ratings(ratings),
+        config,
+        None if items is None else collect_items(items),
+        None if searches is None else collect_searches(searches),
+        workers=Workers(config.threads, dask),
+    )
+    warm_up(parts)
+    return Model(parts)

@@ -1,0 +1,168 @@
+"""What a data set's times are worth, judged on a sample of its users.
+
+Times that record an import, not what users did, would make the ranking worse than none at all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recsim.arrays.csr import entries_of
+from recsim.data.ratings import Ratings
+from recsim.data.times import NO_TIME
+from recsim.neighbourhood.moments import NEW_USER, Clock, Timelines, timelines_of
+from recsim.runtime.compiled import kernel
+from recsim.runtime.workers import Workers
+
+SECOND = 1_000_000
+
+_SAMPLE_SIZE = 300_000
+_LEAST_IMPORT = 500  # Csr.
+_SLOWEST_ROW = 2 * SECOND
+_PAUSES = (3_600 * SECOND, 60 * SECOND, _SLOWEST_ROW)
+_SHORTEST_TELLING_HISTORY = 6  # In a shorter one, a lot too often draws the like before.
+_LEAST_LIFT = 1.25
+_LEAST_ORDERED_SHARE = 0.01
+
+# A like counts towards a trend by exp(-share of all likes that are newer / 0.1), in eight stairs.
+_STAIRS = 1 + 0.1 * np.log((np.arange(8) + 0.5) / 8)
+_TREND_PRIOR = 8  # In stairs: one new like makes no trend.
+
+
+class Evidence(NamedTuple):
+    clock: Clock
+    ordered: bool  # Whether enough likes follow one another to build on timelines.
+    recent: np.ndarray  # Ascending times: the more of them a like is after, the newer it is.
+
+
+EXACT_TIMES = Evidence(Clock(), False, np.empty(0, np.int64))
+_NO_EVIDENCE = EXACT_TIMES._replace(clock=Clock(SECOND))
+
+
+def weigh_times(ratings: Ratings, liked: np.ndarray) -> Evidence:
+    if ratings.times is None:
+        return _NO_EVIDENCE
+    sample, liked, share = _sample_of_users(ratings, liked)
+    assert sample.times is not None
+    times = np.sort(sample.times[liked & (sample.times != NO_TIME)])
+    if not len(times):
+        return _NO_EVIDENCE
+    clock = Clock(SECOND, *_import_period(sample, share))
+    timelines = timelines_of(sample, liked, clock, Workers(1))
+    if _is_random(timelines):
+        first = ratings.times.min(where=ratings.times != NO_TIME, initial=times[0])
+        return _NO_EVIDENCE._replace(clock=Clock(SECOND, int(first), int(ratings.times.max())))
+    steps = timelines.distances[timelines.distances != NEW_USER]
+    ordered = np.count_nonzero(steps) > _LEAST_ORDERED_SHARE * len(steps)
+    recent = times[(_STAIRS * len(times)).astype(np.intp)]
+    recent[(clock.bulk_first <= recent) & (recent <= clock.bulk_last)] = clock.bulk_last
+    return Evidence(clock, bool(ordered), recent)
+
+
+def count_likes(ratings: Ratings, liked: np.ndarray) -> np.ndarray:
+    likes = np.zeros(len(ratings.items), np.int64)
+    _count(ratings.indices, liked, likes)
+    return likes
+
+
+@kernel
+def _count(items: np.ndarray, liked: np.ndarray, likes: np.ndarray) -> None:
+    # np.bincount would first copy every entry to 64 bits.
+    for entry in range(len(items)):
+        likes[np.uint32(items[entry])] += liked[entry]
+
+
+def trends(
+    ratings: Ratings, liked: np.ndarray, likes: np.ndarray, evidence: Evidence
+) -> np.ndarray:
+    """How recent each item's likes are, where the average like gives 1."""
+    assert ratings.times is not None
+    recent = np.zeros(len(likes), np.int64)
+    _count_recent(ratings.indices, ratings.times, liked, evidence.recent, recent)
+    expected = likes * (recent.sum() / max(likes.sum(), 1))
+    return (recent + _TREND_PRIOR) / (expected + _TREND_PRIOR)
+
+
+@kernel
+def _count_recent(
+    items: np.ndarray, times: np.ndarray, liked: np.ndarray, stairs: np.ndarray, recent: np.ndarray
+) -> None:
+    for entry in range(len(items)):
+        height = 0
+        for stair in range(len(_STAIRS)):
+            height += times[entry] > stairs[stair]
+        recent[np.uint32(items[entry])] += liked[entry] * height
+
+
+def _sample_of_users(ratings: Ratings, liked: np.ndarray) -> tuple[Ratings, np.ndarray, float]:
+    """The entries of some users, which of them are likes, and the share of users drawn."""
+    assert ratings.times is not None
+    if len(ratings) <= _SAMPLE_SIZE:
+        return ratings, liked, 1.0
+    share, lengths = _SAMPLE_SIZE / len(ratings), np.diff(ratings.indptr)
+    users = np.flatnonzero(lengths)
+    # Users are drawn by a hash of their times, so that their names play no part.
+    totals = np.add.reduceat(ratings.times, ratings.indptr[users]) + lengths[users]
+    lots, count = totals.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15), int(share * len(users))
+    users = users[lots.argpartition(count)[: count + 1]]
+    indptr, entries = entries_of(ratings.indptr[users], lengths[users])
+    columns = (column[entries] for column in (ratings.indices, ratings.values, ratings.times))
+    return Ratings(ratings.users, ratings.items, indptr, *columns), liked[entries], share
+
+
+def _import_period(sample: Ratings, share: float) -> tuple[int, int]:
+    """The fullest stretch between pauses, if it was written fast, user by user or item by item.
+
+    People overlap: one starts before another has finished. A program reading a file does not.
+    """
+    assert sample.times is not None
+    times = np.sort(sample.times[sample.times != NO_TIME])
+    gaps = np.diff(times)
+    for pause in _PAUSES:
+        edges = np.concatenate([[0], np.flatnonzero(gaps > pause) + 1, [len(times)]])
+        start, end = edges[np.diff(edges).argmax() :][:2]
+        first, last = times.item(start), times.item(end - 1)
+        if end - start < _LEAST_IMPORT or last - first > (end - start) / share * _SLOWEST_ROW:
+            continue
+        inside = (first <= sample.times) & (sample.times <= last)
+        users = np.repeat(np.arange(len(sample.indptr) - 1), np.diff(sample.indptr))
+        for owners in users, sample.indices:
+            if 0 < _time_taken(owners[inside], sample.times[inside] - first) <= last - first:
+                # Users outside the sample may have been written a little earlier or later.
+                margin = 2 * gaps[start : end - 1].max().item() if share < 1 else 0
+                return first - margin, last + margin
+    return NO_TIME, NO_TIME
+
+
+def _time_taken(owners: np.ndarray, times: np.ndarray) -> float:
+    """The sum, over the owners, of the time from the first of their rows to the last."""
+    lasts = np.zeros(owners.max() + 1, np.int64)
+    np.maximum.at(lasts, owners, times)
+    firsts = lasts.copy()
+    np.minimum.at(firsts, owners, times)
+    return float((lasts - firsts).sum(dtype=np.float64))
+
+
+def _is_random(timelines: Timelines) -> bool:
+    """Whether users clearly agree no more on what precedes a like than if it were drawn by lot."""
+    random, distances = np.random.default_rng(0), timelines.distances[:-1]
+    # Within a moment the order is that of the ids, on which all users would agree.
+    shuffled = np.argsort(np.cumsum(distances > 0) + random.random(len(distances)), kind="stable")
+    items = timelines.items[shuffled].astype(np.int64)
+    starts = np.flatnonzero(timelines.distances == NEW_USER)
+    lengths = np.diff(starts)
+    start, length = np.repeat(starts[:-1], lengths), np.repeat(lengths, lengths)
+    stepped = (distances > 0) & (distances < NEW_USER) & (length >= _SHORTEST_TELLING_HISTORY)
+    places = np.flatnonzero(stepped)
+    start, length = start[places], length[places]
+    others = start + (places - start + random.integers(1, length)) % length
+    in_order, error = _agreements(items[places - 1] << 32 | items[places])
+    by_lot, _ = _agreements(items[others] << 32 | items[places])
+    return in_order + error < _LEAST_LIFT * by_lot
+
+
+def _agreements(pairs: np.ndarray) -> tuple[float, float]:
+    """How many ways there are to pick two equal pairs, and that number's standard error."""
+    counts = np.unique(pairs, return_counts=True)[1].astype(np.float64)
+    ways = counts * (counts - 1) / 2
+    return ways.sum(), np.sqrt((ways * (2 * counts - 3)).sum())

@@ -1,0 +1,1 @@
+"""From a build and a history to a list."""

@@ -1,0 +1,233 @@
+"""Each question, written once for `Model` and `Recommender`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import numpy as np
+
+from recsim.build.contents import BuildContents
+from recsim.data.cells import checked_rating
+from recsim.data.histories import NO_HISTORY, NO_ITEMS, History
+from recsim.data.ids import Id, key_of, keys_of
+from recsim.data.scored import Scored
+from recsim.data.times import NO_TIME
+from recsim.errors import InputError
+from recsim.limits import MAX_N, check_count
+from recsim.queries.related import QueryCluster, RelatedSearches, ScoreParts
+from recsim.ranking import batches, lists
+from recsim.ranking.batches import Audience
+from recsim.ranking.rules import Ids, Rules, Where
+from recsim.ranking.view import BuildView, Exclusions
+from recsim.runtime.workers import Workers
+from recsim.sources import Method
+from recsim.sources.protocol import Terms
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Visit = Ids | Mapping[Any, float | None]
+
+
+class QueryRanking(TypedDict, total=False):
+    """Overrides of the build's `[queries]` settings, for one call."""
+
+    popularity_weight: float | None
+    support_weight: float | None
+    same_cluster: bool | None
+
+
+class Questions(ABC):
+    """What a build can answer. A subclass says where histories and hidden items come from."""
+
+    @abstractmethod
+    def _view(self) -> BuildView: ...
+
+    @abstractmethod
+    def _history(self, view: BuildView, user_key: str, name_unknown: bool = False) -> History:
+        """Items that the build lacks need be named in it only with `name_unknown`."""
+
+    @abstractmethod
+    def _audience(self, view: BuildView, workers: Workers) -> tuple[Audience, np.ndarray]:
+        """Everyone's history, and the rows of those who get a list."""
+
+    @property
+    def parts(self) -> BuildContents:
+        """The build's arrays."""
+        return self._view().parts
+
+    def exclusions(self) -> Exclusions:
+        """What has been hidden, blocked or erased."""
+        return self._view().exclusions
+
+    def recommend(
+        self,
+        user: Id | None = None,
+        n: int = 10,
+        allow: Ids = None,
+        deny: Ids = None,
+        where: Where = None,
+        fallback: bool = True,
+        method: Method = "items",
+        *,
+        history: Visit = None,
+        max_per: Mapping[str, int] | None = None,
+        offset: int = 0,
+        include_seen: bool = False,
+    ) -> list[Scored]:
+        """The best n items for a user, or for a visitor's `history` (ids, or ids to ratings).
+
+        `allow`, `deny` and `where` filter before the cut. `max_per={"brand": 2}` caps each value
+        of an attribute, and `offset` pages. `include_seen` offers liked items again.
+        """
+        view = self._view()
+        rules = Rules(view, n, allow, deny, where, fallback, max_per, offset)
+        past = self._asker(view, user, history, bool(rules.unknown_allowed))
+        return lists.recommend(rules, past, method, include_seen)
+
+    def similar_items(
+        self,
+        item: Id,
+        n: int = 10,
+        allow: Ids = None,
+        deny: Ids = None,
+        where: Where = None,
+        fallback: bool = True,
+        method: Method = "items",
+        *,
+        max_per: Mapping[str, int] | None = None,
+        offset: int = 0,
+    ) -> list[Scored]:
+        """The n items most like this one, under the same rules as `recommend`."""
+        rules = Rules(self._view(), n, allow, deny, where, fallback, max_per, offset)
+        return lists.similar_items(rules, key_of(item), method)
+
+    def similar_users(self, user: Id, n: int = 10) -> list[Scored]:
+        """Up to n users with the most similar histories."""
+        view = self._view()
+        return lists.similar_users(view, self._history(view, key_of(user)), n)
+
+    def explain(
+        self, user: Id | None, item: Id, method: Method = "items", *, history: Visit = None
+    ) -> list[Scored]:
+        """What each past item adds to the item's score, largest first.
+
+        Hidden past items share one entry, whose id is None. With `method="users"` the entries are
+        the neighbours who like it.
+        """
+        view = self._view()
+        return lists.explain(view, self._asker(view, user, history), key_of(item), method)
+
+    def predict(self, user: Id | None, item: Id, *, history: Visit = None) -> float:
+        """The rating that the user would give, within the scale. Unknown ids get a baseline."""
+        view = self._view()
+        predictor = view.parts.need("ratings")
+        past = self._asker(view, user, history)
+        targets = np.array([view.item_position(key_of(item))], np.int32)
+        return float(predictor.predict(past.user, past.items, past.values, targets)[0])
+
+    def related_queries(
+        self, query: str, n: int = 5, **ranking: Unpack[QueryRanking]
+    ) -> list[Scored]:
+        """Up to n searches related to this one."""
+        n, (related, blocked) = check_count("n", n, MAX_N), _searches(self._view())
+        return related.related(query, n, blocked=blocked, **ranking) if related else []
+
+    def explain_query(
+        self, query: str, suggestion: str, **ranking: Unpack[QueryRanking]
+    ) -> ScoreParts | None:
+        """The parts of a related search's score, or None if it is no suggestion for the query."""
+        related, blocked = _searches(self._view())
+        return related.explain(query, suggestion, blocked=blocked, **ranking) if related else None
+
+    def query_clusters(self) -> list[QueryCluster]:
+        """The groups of queries that can be suggested."""
+        related, blocked = _searches(self._view())
+        return related.clusters(blocked=blocked) if related else []
+
+    def items_for_query(
+        self,
+        query: str,
+        n: int = 10,
+        allow: Ids = None,
+        deny: Ids = None,
+        where: Where = None,
+        *,
+        max_per: Mapping[str, int] | None = None,
+        offset: int = 0,
+    ) -> list[Scored]:
+        """Up to n items that the searchers of this query, and of its neighbours, clicked."""
+        view = self._view()
+        rules = Rules(view, n, allow, deny, where, False, max_per, offset)
+        related, blocked = _searches(view)
+        if related is None:
+            return []
+        items, scores, source = related.item_scores(query, blocked=blocked)
+        return rules.make_list([([Terms.of(items, scores)], source)], NO_ITEMS)
+
+    def recommend_all(
+        self,
+        n: int = 10,
+        *,
+        deny: Ids = None,
+        where: Where = None,
+        fallback: bool = True,
+        method: Method = "items",
+        threads: int | None = None,
+        dask: Any = None,
+    ) -> Iterator["pd.DataFrame"]:
+        """Every user's list, as a stream of DataFrames: user, rank, item, score, source."""
+        view = self._view()
+        rules = Rules(view, n, deny=deny, where=where, fallback=fallback)
+        workers = Workers(threads, dask)
+        audience, rows = self._audience(view, workers.local)
+        blocks = batches.rank_in_blocks(rules, audience, rows, method, workers)
+        return batches.recommendation_frames(blocks, audience.users, view.parts.items, method)
+
+    def similar_items_all(
+        self, n: int = 10, *, where: Where = None, fallback: bool = True, method: Method = "items"
+    ) -> Iterator["pd.DataFrame"]:
+        """Every shown item's neighbours, as DataFrames: item, rank, neighbour, score, source."""
+        view = self._view()
+        rules = Rules(view, n, where=where, fallback=fallback)
+        ids = view.parts.items.ids(np.flatnonzero(view.shown).tolist())
+        return batches.neighbour_frames(
+            "item", ids, lambda item: lists.similar_items(rules, key_of(item), method)
+        )
+
+    def similar_users_all(self, n: int = 10) -> Iterator["pd.DataFrame"]:
+        """Every user's neighbours, as DataFrames: user, rank, neighbour, score, source."""
+        view = self._view()
+        view.parts.need("users")
+        (users, histories, built_as), rows = self._audience(view, Workers())
+
+        def neighbours(user: Id) -> list[Scored]:
+            row = users.position(key_of(user))
+            return lists.similar_users(
+                view, histories.of(row, built_as.item(row), view.erased_users), n
+            )
+
+        return batches.neighbour_frames("user", users.ids(rows.tolist()), neighbours)
+
+    def _asker(
+        self, view: BuildView, user: Id | None, history: Visit, name_unknown: bool = False
+    ) -> History:
+        if history is None:
+            return NO_HISTORY if user is None else self._history(view, key_of(user), name_unknown)
+        if user is not None:
+            raise InputError("Give a user or a history, not both.")
+        ratings: dict[str, float | None]
+        if isinstance(history, Mapping):
+            ratings = {key_of(item): checked_rating(value) for item, value in history.items()}
+        elif getattr(getattr(history, "index", None), "inferred_type", None) == "string":
+            raise InputError("history: for a Series of ratings by item, give series.to_dict().")
+        else:
+            ratings = dict.fromkeys(keys_of(history, "history"))
+        return view.history_of([(key, rating, NO_TIME) for key, rating in ratings.items()])
+
+
+def _searches(view: BuildView) -> tuple[RelatedSearches | None, frozenset[str]]:
+    """An empty log is a normal case, as on a shop's first day. Having turned it off is not."""
+    if view.parts.settings.get("queries") is False:
+        view.parts.need("queries")
+    return view.parts.related, view.exclusions.blocked

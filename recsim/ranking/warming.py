@@ -1,0 +1,24 @@
+"""Compile at start-up whatever a request could need."""
+
+import numpy as np
+
+from recsim.build.attributes import Condition
+from recsim.build.contents import BuildContents
+from recsim.data.times import NO_TIME
+from recsim.ranking.rules import Rules
+from recsim.ranking.view import BuildView, Exclusions
+
+
+def warm_up(parts: BuildContents) -> None:
+    view = BuildView(parts, Exclusions())
+    history = view.history_of([("", None, NO_TIME)])
+    for method, source in parts.sources().items():
+        terms = source.terms(history)
+        terms.parts_of(0)
+        Rules(view, 1).make_list([([terms], method)], history.items)
+    for name, attribute in list(parts.attributes.items())[:1]:
+        attribute.matches(Condition(name, ((),)))
+    if predictor := parts.built.get("ratings"):
+        predictor.predict(history.user, history.items, history.values, np.full(1, -1, np.int32))
+    if parts.related:
+        parts.related.warm_up()

@@ -1,0 +1,1 @@
+"""Similarity between rows of mixed columns, such as a catalogue's."""

@@ -1,0 +1,16 @@
+"""The ranking sources, a module each. `method=` names one."""
+
+from typing import Literal
+
+from recsim.errors import InputError, nearest_hint
+from recsim.sources import als, content, items, users
+
+SOURCES = {part.name: part for part in (items.PART, users.PART, content.PART, als.PART)}
+
+Method = Literal["items", "users", "content", "als"]
+
+
+def checked_method(method: object) -> str:
+    if not isinstance(method, str) or method not in SOURCES:
+        raise InputError(f"There is no method {method!r}. {nearest_hint(method, SOURCES)}")
+    return method

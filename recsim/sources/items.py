@@ -1,0 +1,62 @@
+"""Item-item neighbourhoods: an item scores by its similarity to each of the user's likes."""
+
+import numpy as np
+
+from recsim.data.histories import Histories, History
+from recsim.neighbourhood.moments import timelines_of
+from recsim.neighbourhood.overlap import without_overlap
+from recsim.neighbourhood.rated import neighbours_of
+from recsim.neighbourhood.time_evidence import count_likes, trends
+from recsim.neighbourhood.timeline import timeline_neighbours
+from recsim.runtime.compiled import read_only
+from recsim.runtime.progress import stage
+from recsim.sources.protocol import Content, Core, Part, Source, Terms, Training
+
+# To look similar, a neighbour must owe less to its popularity than it may to be a good bet.
+_SIMILAR_B = 0.75
+_SIMILAR_PRIOR = 20
+
+
+class ItemNeighbours(Source):
+    def __init__(self, content: Content, core: Core) -> None:
+        self.neighbours = content["neighbours"]  # s(x -> y)
+        self.measure = content.get("measure")
+        self._similar_factors = content.get("similar_factors")
+        self._weights = np.append(core.recency.weights, np.float32(0))  # The last is a dislike's.
+
+    def terms(self, history: History | Histories) -> Terms:
+        return Terms(self.neighbours, history.items, read_only(self._weights.take(history.levels)))
+
+    def terms_of_many(self, histories: Histories) -> tuple[np.ndarray, Terms]:
+        return histories.indptr, self.terms(histories)
+
+    def similar(self, item: int) -> Terms:
+        items, scores = self.neighbours.row(item)
+        factors = self._similar_factors
+        return Terms.of(items, scores if factors is None else scores * factors.take(items))
+
+
+@stage("item neighbours")
+def fit(data: Training) -> Content:
+    ratings, liked, evidence, workers = data.ratings, data.liked, data.evidence, data.workers
+    settings = data.config.items.resolved(timed=evidence.ordered)
+    likes = count_likes(ratings, liked)
+    if settings.measure == "timeline":
+        terms = np.maximum(likes + settings.prior, 1.0) ** -settings.b
+        if settings.trend:
+            terms *= trends(ratings, liked, likes, evidence) ** settings.trend
+        timelines = timelines_of(ratings, liked, evidence.clock, workers)
+        graph = timeline_neighbours(timelines, terms, settings, workers)
+    else:
+        terms = np.maximum(likes, 1.0) ** -settings.b
+        graph = neighbours_of("items", ratings, liked, settings, workers)
+    if settings.overlap:
+        graph = without_overlap(graph, settings.overlap, workers)
+    content = {"neighbours": graph, "measure": settings.measure}
+    if data.config.items.measure == "auto":  # A named measure's scores stay as they are.
+        factors = (likes + _SIMILAR_PRIOR) ** -_SIMILAR_B / terms
+        content["similar_factors"] = factors.astype(np.float32)
+    return content
+
+
+PART = Part("items", fit, ItemNeighbours)

@@ -1,0 +1,46 @@
+"""What the readers give, as plain values."""
+
+from datetime import UTC, datetime
+
+import pandas as pd
+import pytest
+
+from recsim import InputError
+from recsim.files import ReadOptions, read_items, read_ratings, read_searches
+
+
+def seconds(*moment):
+    return datetime(*moment, tzinfo=UTC).timestamp()
+
+
+def records(reader):
+    """A dict a row, with None for what is missing and times in seconds."""
+
+    def plain(name, cell):
+        if name == "time":
+            return None if cell == pd.NaT.value else cell / 10**6
+        return None if cell != cell else cell
+
+    return [
+        {name: plain(name, cell) for name, cell in row.items()}
+        for batch in reader
+        for row in batch.astype(object).to_dict("records")
+    ]
+
+
+def ratings(source, **options):
+    return [tuple(row.values()) for row in records(read_ratings(source, ReadOptions(**options)))]
+
+
+def items(source, **options):
+    return records(read_items(source, ReadOptions(**options)))
+
+
+def searches(source, **options):
+    return records(read_searches(source, ReadOptions(**options)))
+
+
+def refusal(read, source, **options):
+    with pytest.raises(InputError) as caught:
+        read(source, **options)
+    return str(caught.value)
