@@ -21,6 +21,8 @@ from .evaluation.result import Evaluation as Evaluation
 from .evaluation.run import evaluate as evaluate
 from .evaluation.segments import segments as segments
 from .evaluation.tuning import tune as tune
+from .files.options import DataSource as DataSource
+from .files.options import ImportOptions as ImportOptions
 from .job import purge as purge
 from .job import rebuild as rebuild
 from .model import Model as Model

@@ -1,18 +1,25 @@
 """Files, DataFrames and rows, read as checked batches. pandas loads when reading starts."""
 
-from typing import Any
-
 from recsim.data.ids import IdKind
-from recsim.files.options import ReadOptions
+from recsim.files.options import DataSource, ImportOptions, ReadOptions
 from recsim.files.reader import Reader
 from recsim.files.subjects import ITEMS, RATINGS, SEARCHES
 from recsim.files.table import BadRow
 
-__all__ = ["BadRow", "ReadOptions", "Reader", "read_items", "read_ratings", "read_searches"]
+__all__ = [
+    "BadRow",
+    "DataSource",
+    "ImportOptions",
+    "ReadOptions",
+    "Reader",
+    "read_items",
+    "read_ratings",
+    "read_searches",
+]
 
 
 def read_ratings(
-    source: Any,
+    source: DataSource,
     options: ReadOptions | None = None,
     *,
     user_kind: IdKind | None = None,
@@ -23,7 +30,7 @@ def read_ratings(
 
 
 def read_items(
-    source: Any,
+    source: DataSource,
     options: ReadOptions | None = None,
     *,
     user_kind: IdKind | None = None,
@@ -34,7 +41,7 @@ def read_items(
 
 
 def read_searches(
-    source: Any,
+    source: DataSource,
     options: ReadOptions | None = None,
     *,
     user_kind: IdKind | None = None,

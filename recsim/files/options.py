@@ -1,15 +1,43 @@
 """What a caller can say about a source."""
 
 import codecs
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, tzinfo
 from difflib import get_close_matches
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 from zoneinfo import ZoneInfo
 
 from recsim.data.ids import FROM_KEY, IdKind
 from recsim.errors import InputError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+else:
+    DataFrame = Iterable  # pandas loads only when reading starts.
+
+# A path, a DataFrame, or rows as tuples or dicts.
+DataSource: TypeAlias = (
+    str | os.PathLike[str] | DataFrame | Iterable[Sequence[object] | Mapping[str, object]]
+)
+
+
+class ImportOptions(TypedDict, total=False):
+    """The keyword options of every import. What is left out is read off the source."""
+
+    columns: Mapping[str, str | int | None] | Sequence[str] | None
+    header: bool | None
+    ids: IdKind | Mapping[Literal["user", "item"], IdKind] | None
+    encoding: str | None
+    separator: str | None
+    sheet: str | None
+    decimal: Literal[".", ","] | None
+    date_order: Literal["dmy", "mdy", "ymd"] | None
+    time_unit: Literal["s", "ms", "us", "ns", "excel"] | None
+    timezone: str | None
+    skip_bad_rows: bool
+
 
 _CHOICES = {
     "header": (None, True, False),
