@@ -37,7 +37,12 @@ class Model(Questions):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
-        """Map a saved model into memory, and compile what its answers need."""
+        """Map a saved model into memory, and compile what its answers need.
+
+        >>> recsim.fit(ratings).save("shop.recsim")
+        >>> recsim.Model.load("shop.recsim")
+        <recsim.Model: 3 users, 3 items>
+        """
         try:
             parts = BuildContents.map(path)
         except OSError as error:
@@ -78,7 +83,11 @@ def fit(
     *,
     dask: Any = None,
 ) -> Model:
-    """Build a model with no database. Each source is a path, a DataFrame, rows or None."""
+    """Build a model with no database. Each source is a path, a DataFrame, rows or None.
+
+    >>> recsim.fit([("ann", "tent", 5), ("bob", "tent", 4)])
+    <recsim.Model: 2 users, 1 items>
+    """
     from recsim.files.collect import collect_items, collect_ratings, collect_searches
 
     config = load_config(config)

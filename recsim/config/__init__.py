@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, WrapSerializer
 
 from recsim.config.als import AlsSettings
 from recsim.config.content import ContentSettings
+from recsim.config.events import EventSettings
 from recsim.config.items import ItemSettings
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.config.prediction import PredictionSettings
@@ -41,11 +42,16 @@ class JobSettings(Section):
 
 
 class Config(Section):
-    """Every setting."""
+    """Every setting.
+
+    >>> print(recsim.Config(items={"measure": "jaccard"}, users=False).to_toml().split()[:3])
+    ['users', '=', 'false']
+    """
 
     feedback: Literal["auto", "stars", "thumbs", "counts"] = "auto"
     dislike_below: float | None = None
     threads: int | None = Field(default=None, ge=1, le=1024)
+    events: EventSettings = Field(default_factory=EventSettings)
     items: ItemSettings = Field(default_factory=ItemSettings)
     users: Switch[NeighbourSettings] = Field(default_factory=NeighbourSettings)
     ratings: Switch[PredictionSettings] = Field(default_factory=PredictionSettings)

@@ -1,18 +1,16 @@
 """Settings of related searches."""
 
-import time
 from typing import Self
 
 from pydantic import Field, model_validator
 
-from recsim.config.section import Section
+from recsim.config.section import Windowed
 
 
-class QuerySettings(Section):
+class QuerySettings(Windowed):
     """`[queries]`."""
 
-    # Which rows and queries are used.
-    window_days: float | None = Field(default=None, gt=0, le=100_000)
+    # Which queries are used.
     min_users: int = Field(default=3, ge=0)
     sessions_are_users: bool = False
     visit_gap_minutes: float = Field(default=30, gt=0, le=1_000_000)
@@ -28,10 +26,6 @@ class QuerySettings(Section):
     popularity_weight: float = Field(default=0.3, ge=0, le=1)
     support_weight: float = Field(default=0.0, ge=0, le=1)
     same_cluster: bool = False
-
-    def window_start(self) -> int | None:
-        """In microseconds."""
-        return int((time.time() - self.window_days * 86_400) * 1e6) if self.window_days else None
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:

@@ -1,9 +1,10 @@
 """What all tables of settings share."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from recsim.errors import ConfigError, nearest_hint
 
@@ -29,6 +30,16 @@ class Section(BaseModel):
             for key in settings.keys() - cls.model_fields.keys():
                 raise ValueError(f'unknown key "{key}". {nearest_hint(key, cls.model_fields)}')
         return settings
+
+
+class Windowed(Section):
+    """Settings of a log, of which a build may read only the newest days."""
+
+    window_days: float | None = Field(default=None, gt=0, le=100_000)
+
+    def window_start(self) -> int | None:
+        """In microseconds."""
+        return int((time.time() - self.window_days * 86_400) * 1e6) if self.window_days else None
 
 
 def _describe(error: ValidationError) -> str:

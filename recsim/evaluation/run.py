@@ -43,6 +43,9 @@ def evaluate(
 
     The ratings, `test` and `searches` are each a path, a DataFrame or rows. Without `test`, a
     fifth of the ratings is held out: see `split_ratings`. Nothing is published or changed.
+
+    >>> recsim.evaluate(recsim.demo.shop().ratings).verdict("ndcg")
+    'better'
     """
     config = load_config(config)
     n, seed = check_count("n", n, MAX_N, least=1), check_count("seed", seed, 2**64 - 1)

@@ -57,6 +57,9 @@ def segments(
 
     `k`, `method` and `options` are those of `recsim.clustering.cluster`. Hidden items, erased
     users and blocked queries take no part.
+
+    >>> len(recsim.segments(recsim.fit(recsim.demo.shop().ratings), k=4).clusters)
+    4
     """
     if not isinstance(model, Questions):
         raise InputError(

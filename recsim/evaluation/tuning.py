@@ -71,6 +71,8 @@ def tune(
 
     Half of the validation users steer the search. Its result replaces the default only if the
     other half confirm the gain by 2.5 standard errors.
+
+    >>> model = recsim.fit(ratings, recsim.tune(ratings, budget_seconds=1))
     """
     return search_settings(ratings_or_store, budget_seconds, config=config, n=n).config
 

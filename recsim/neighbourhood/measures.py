@@ -49,6 +49,7 @@ class RatingMeasure(NamedTuple):
     shrinkage: float = 0.0
     bounds: tuple[float, float] = (0.0, 1.0)
     symmetric: bool = True
+    objects: Literal["ratings", "vectors", "sets"] = "ratings"  # What the toolbox calls its rows.
 
     @property
     def binary(self) -> bool:
@@ -89,7 +90,7 @@ _UNBOUNDED = (0.0, np.inf)
 
 MEASURES = {
     "cosine": RatingMeasure(
-        "x.y / (|x| |y|)", Reads.VALUES, PRODUCT, _inverse_norms, bounds=_SIGNED
+        "x.y / (|x| |y|)", Reads.VALUES, PRODUCT, _inverse_norms, bounds=_SIGNED, objects="vectors"
     ),
     "pearson": RatingMeasure(
         "correlation over the shared columns",
@@ -98,9 +99,10 @@ MEASURES = {
         _squares,
         centre="rows",
         shrinkage=400.0,  # Ranking on validation data improves up to here, then levels off.
+        objects="vectors",
         bounds=_SIGNED,
     ),
-    "jaccard": RatingMeasure("c / (n_x + n_y - c)", Reads.ENTRIES, UNION, _squares),
+    "jaccard": RatingMeasure("c / (n_x + n_y - c)", Reads.ENTRIES, UNION, _squares, objects="sets"),
     "centred_cosine": RatingMeasure(
         "cosine after taking off each row's mean",
         Reads.RATINGS,
@@ -117,9 +119,14 @@ MEASURES = {
         centre="columns",
         bounds=_SIGNED,
     ),
-    "dice": RatingMeasure("2c / (n_x + n_y)", Reads.ENTRIES, SHARE, _squares),
+    "dice": RatingMeasure("2c / (n_x + n_y)", Reads.ENTRIES, SHARE, _squares, objects="sets"),
     "tanimoto": RatingMeasure(
-        "x.y / (x.x + y.y - x.y)", Reads.VALUES, UNION, _squares, bounds=(-1 / 3, 1.0)
+        "x.y / (x.x + y.y - x.y)",
+        Reads.VALUES,
+        UNION,
+        _squares,
+        bounds=(-1 / 3, 1.0),
+        objects="vectors",
     ),
     "bm25": RatingMeasure(
         f"x.y of BM25 weights (K1={BM25_K1}, B={BM25_B})",

@@ -79,6 +79,9 @@ class Questions(ABC):
 
         `allow`, `deny` and `where` filter before the cut. `max_per={"brand": 2}` caps each value
         of an attribute, and `offset` pages. `include_seen` offers liked items again.
+
+        >>> [entry.id for entry in recsim.fit(ratings).recommend("cy")]
+        ['stove', 'lamp']
         """
         view = self._view()
         rules = Rules(view, n, allow, deny, where, fallback, max_per, offset)
@@ -98,12 +101,20 @@ class Questions(ABC):
         max_per: Mapping[str, int] | None = None,
         offset: int = 0,
     ) -> list[Scored]:
-        """The n items most like this one, under the same rules as `recommend`."""
+        """The n items most like this one, under the same rules as `recommend`.
+
+        >>> recsim.fit(ratings).similar_items("tent", n=1)[0].id
+        'stove'
+        """
         rules = Rules(self._view(), n, allow, deny, where, fallback, max_per, offset)
         return lists.similar_items(rules, key_of(item), method)
 
     def similar_users(self, user: Id, n: int = 10) -> list[Scored]:
-        """Up to n users with the most similar histories."""
+        """Up to n users with the most similar histories.
+
+        >>> recsim.fit(ratings).similar_users("bob")[0].id
+        'ann'
+        """
         view = self._view()
         return lists.similar_users(view, self._history(view, key_of(user)), n)
 
@@ -114,12 +125,19 @@ class Questions(ABC):
 
         Hidden past items share one entry, whose id is None. With `method="users"` the entries are
         the neighbours who like it.
+
+        >>> [entry.id for entry in recsim.fit(ratings).explain("cy", "stove")]
+        ['tent']
         """
         view = self._view()
         return lists.explain(view, self._asker(view, user, history), key_of(item), method)
 
     def predict(self, user: Id | None, item: Id, *, history: Visit = None) -> float:
-        """The rating that the user would give, within the scale. Unknown ids get a baseline."""
+        """The rating that the user would give, within the scale. Unknown ids get a baseline.
+
+        >>> 1 <= recsim.fit(recsim.demo.shop().ratings).predict("user-17", "sku-1") <= 5
+        True
+        """
         view = self._view()
         predictor = view.parts.need("ratings")
         past = self._asker(view, user, history)
@@ -129,19 +147,32 @@ class Questions(ABC):
     def related_queries(
         self, query: str, n: int = 5, **ranking: Unpack[QueryRanking]
     ) -> list[Scored]:
-        """Up to n searches related to this one."""
+        """Up to n searches related to this one.
+
+        >>> len(recsim.fit(None, searches=recsim.demo.shop().searches).related_queries("tent", 3))
+        3
+        """
         n, (related, blocked) = check_count("n", n, MAX_N), _searches(self._view())
         return related.related(query, n, blocked=blocked, **ranking) if related else []
 
     def explain_query(
         self, query: str, suggestion: str, **ranking: Unpack[QueryRanking]
     ) -> ScoreParts | None:
-        """The parts of a related search's score, or None if it is no suggestion for the query."""
+        """The parts of a related search's score, or None if it is no suggestion for the query.
+
+        >>> model = recsim.fit(None, searches=recsim.demo.shop().searches)
+        >>> model.explain_query("tent", model.related_queries("tent")[0].id).similarity > 0
+        True
+        """
         related, blocked = _searches(self._view())
         return related.explain(query, suggestion, blocked=blocked, **ranking) if related else None
 
     def query_clusters(self) -> list[QueryCluster]:
-        """The groups of queries that can be suggested."""
+        """The groups of queries that can be suggested.
+
+        >>> bool(recsim.fit(None, searches=recsim.demo.shop().searches).query_clusters()[0].queries)
+        True
+        """
         related, blocked = _searches(self._view())
         return related.clusters(blocked=blocked) if related else []
 
@@ -156,7 +187,11 @@ class Questions(ABC):
         max_per: Mapping[str, int] | None = None,
         offset: int = 0,
     ) -> list[Scored]:
-        """Up to n items that the searchers of this query, and of its neighbours, clicked."""
+        """Up to n items that the searchers of this query, and of its neighbours, clicked.
+
+        >>> len(recsim.fit(None, searches=recsim.demo.shop().searches).items_for_query("tent", 3))
+        3
+        """
         view = self._view()
         rules = Rules(view, n, allow, deny, where, False, max_per, offset)
         related, blocked = _searches(view)
@@ -176,7 +211,11 @@ class Questions(ABC):
         threads: int | None = None,
         dask: Any = None,
     ) -> Iterator["pd.DataFrame"]:
-        """Every user's list, as a stream of DataFrames: user, rank, item, score, source."""
+        """Every user's list, as a stream of DataFrames: user, rank, item, score, source.
+
+        >>> next(recsim.fit(ratings).recommend_all(n=1))["item"].tolist()
+        ['lamp', 'stove']
+        """
         view = self._view()
         rules = Rules(view, n, deny=deny, where=where, fallback=fallback)
         workers = Workers(threads, dask)
@@ -187,7 +226,11 @@ class Questions(ABC):
     def similar_items_all(
         self, n: int = 10, *, where: Where = None, fallback: bool = True, method: Method = "items"
     ) -> Iterator["pd.DataFrame"]:
-        """Every shown item's neighbours, as DataFrames: item, rank, neighbour, score, source."""
+        """Every shown item's neighbours, as DataFrames: item, rank, neighbour, score, source.
+
+        >>> len(next(recsim.fit(ratings).similar_items_all(n=1)))
+        3
+        """
         view = self._view()
         rules = Rules(view, n, where=where, fallback=fallback)
         ids = view.parts.items.ids(np.flatnonzero(view.shown).tolist())
@@ -196,7 +239,11 @@ class Questions(ABC):
         )
 
     def similar_users_all(self, n: int = 10) -> Iterator["pd.DataFrame"]:
-        """Every user's neighbours, as DataFrames: user, rank, neighbour, score, source."""
+        """Every user's neighbours, as DataFrames: user, rank, neighbour, score, source.
+
+        >>> len(next(recsim.fit(ratings).similar_users_all(n=1)))
+        3
+        """
         view = self._view()
         view.parts.need("users")
         (users, histories, built_as), rows = self._audience(view, Workers())

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,6 +88,7 @@ def planted():
 
 
 def _brute_force(related):
+    """Checks the search alone. The next test checks the vectors that it is given."""
     signals = related.signals
     blocks = np.split(signals.matrix().toarray().astype(float), signals.ends[:-1], axis=1)
     parts = [block @ block.T for block in blocks]
@@ -95,7 +98,16 @@ def _brute_force(related):
     return total * (related.traits.popularity > 0)
 
 
-@pytest.mark.slow
+def test_click_similarity_is_the_cosine_of_the_logs_own_counts():
+    counts = np.random.default_rng(0).integers(3, 40, (12, 6))
+    rows = counted(*((f"q{q}", f"item {i}", int(n)) for (q, i), n in np.ndenumerate(counts)))
+    related = build(rows, min_users=0)
+    unit = counts / np.linalg.norm(counts, axis=1, keepdims=True)
+    for one, other in permutations(range(12), 2):
+        found = related.explain(f"q{one}", f"q{other}").clicks
+        assert found == pytest.approx(unit[one] @ unit[other], abs=1e-5)
+
+
 def test_neighbours_equal_brute_force(planted):
     related = build(*planted, k=1_000)
     assert related.graph.to_scipy().toarray() == pytest.approx(_brute_force(related), abs=1e-6)

@@ -16,21 +16,13 @@ from recsim.neighbourhood.search import find_neighbours
 from recsim.runtime.workers import Workers
 from recsim.similarity.families.products import by_cosine, by_products, indicators, on_both
 from recsim.similarity.inputs import entries, member_rows, stacked, unstacked
-from recsim.similarity.measure import Measure, Objects, Pairing
-
-_OBJECTS: dict[str, Objects] = {
-    "cosine": "vectors",
-    "tanimoto": "vectors",
-    "pearson": "vectors",
-    "jaccard": "sets",
-    "dice": "sets",
-}
+from recsim.similarity.measure import Measure, Pairing
 
 
 def _prepare(name: str, x: Any, y: Any, *, shrinkage: float = 0) -> Pairing:
     settings = NeighbourSettings(measure=cast(Any, name), shrinkage=shrinkage)
     measure = declared.MEASURES[name]
-    left, right = member_rows(x, y, ids_are_sets=_OBJECTS.get(name) == "sets")
+    left, right = member_rows(x, y, ids_are_sets=measure.objects == "sets")
 
     def as_matrix() -> csr_array:
         # Where a measure takes means, a dense row's 0 is a value like any other.
@@ -89,7 +81,7 @@ def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 MEASURES = [
     Measure(
         name,
-        _OBJECTS.get(name, "ratings"),
+        measure.objects,
         measure.definition,
         measure.bounds,
         "0",
