@@ -18,6 +18,9 @@ import sqlalchemy as sa
 import recsim
 from benchmarks.datasets import films
 from benchmarks.harness import best_of, in_own_process, show
+from recsim.runtime.workers import Workers
+from recsim.store import snapshot
+from recsim.store.store import storage_of
 from support.servers import SERVERS
 
 NewDatabase = Callable[[], str]
@@ -103,8 +106,8 @@ def growth(name: str, new_database: NewDatabase, ratings: pd.DataFrame) -> None:
     megabytes = f"{small.peak_mb:.0f} MB, {large.peak_mb:.0f} MB"
     show(f"{name}: 10x the rows, x the memory", large.peak_mb / small.peak_mb, megabytes, at_most=2)
     with recsim.Store(url) as store:
-        snapshot, reading = best_of(store.snapshot, runs=2)
-    show(f"{name}: snapshot, million rows a second", len(snapshot.ratings) / reading / 1e6)
+        read, reading = best_of(partial(snapshot.ratings, storage_of(store), Workers()), runs=2)
+    show(f"{name}: snapshot, million rows a second", len(read) / reading / 1e6)
 
 
 def timed_import(url: str, path: Path) -> float:

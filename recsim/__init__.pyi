@@ -30,7 +30,7 @@ from .model import fit as fit
 from .neighbourhood.search import neighbours as neighbours
 from .serving.recommender import Recommender as Recommender
 from .serving.recommender import Status as Status
-from .store.builds import Build as Build
+from .store.bulk.importing import ImportReport as ImportReport
 from .store.export import include_object as include_object
-from .store.importing import ImportReport as ImportReport
 from .store.store import Store as Store
+from .store.tables.builds import Build as Build

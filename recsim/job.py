@@ -2,38 +2,47 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from recsim.build import archive, checking
 from recsim.build.checking import Info
 from recsim.build.contents import BuildContents
 from recsim.build.fitting import fit_build
 from recsim.config import Config, ConfigSource, load_config
-from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import BuildRefusedError, DatabaseError
-from recsim.ranking.view import BuildView
+from recsim.ranking.exclusions import ExcludedPositions
 from recsim.runtime.progress import Progress, log, stage, watching
 from recsim.runtime.workers import Workers
-from recsim.store.builds import Build
-from recsim.store.configured import checked_store, snapshot_for, source_for
-from recsim.store.loading import clear_cache, exclusions_of, load_build
-from recsim.store.store import Store
+from recsim.store import snapshot
+from recsim.store.build_cache import clear_cache, load_build
+from recsim.store.connections.database import Database
+from recsim.store.storage import Storage
+from recsim.store.store import Store, storage_of
+from recsim.store.tables import builds, exclusions, keys
+from recsim.store.tables.builds import Build
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 def rebuild(
-    store: Store, config: ConfigSource = None, force: bool = False, *, dask: Any = None
+    store: Store,
+    config: ConfigSource = None,
+    force: bool = False,
+    *,
+    dask: "Client | str | None" = None,
 ) -> Build:
     """Build from the store's data and publish, in one step that readers never see half of.
 
     A build that fails the check is refused unless `force` is set. `dask` is a client or the
     address of a scheduler.
+
+    >>> assert recsim.rebuild(store, {"items": {"measure": "jaccard"}}).live
     """
-    store, config = checked_store(store), load_config(config)
+    storage, config = storage_of(store), load_config(config)
 
     def check(parts: BuildContents, info: Info) -> None:
-        live = next((build for build in store.builds() if build.live), None)
+        live = storage.database.read(builds.live)
         if problems := " ".join(
             checking.problems(parts, info, live.info if live else None, config)
         ):
@@ -44,20 +53,24 @@ def rebuild(
                 )
             log.warning("Publishing by force. %s", problems)
 
-    return _run(store, config, check, Workers(config.threads, dask))
+    return _run(storage, config, check, Workers(config.threads, dask))
 
 
 def purge(store: Store, config: ConfigSource = None) -> Build | None:
     """Take erased users out of the stored builds now: rebuild, and drop every older build.
 
     The settings default to the live build's. Returns None where there is no build to replace.
+
+    >>> assert [recsim.purge(store)] == store.builds()
     """
-    state = checked_store(store).live_state()
-    if state.build is None:
-        store.drop_builds_before(state.revision)
+    storage = storage_of(store)
+    database = storage.database
+    revision, live, excluded = database.read(exclusions.live_state)
+    if live is None:
+        _drop_builds_before(database, revision)
         return None
-    config = load_config(state.build.info["settings"] if config is None else config)
-    expected = BuildView(load_build(store, state.build), exclusions_of(state)).count_ratings()
+    config = load_config(live.info["settings"] if config is None else config)
+    expected = ExcludedPositions(load_build(database, live), excluded).count_ratings()
 
     def check(parts: BuildContents, info: Info) -> None:
         """No build will be left to roll back to, so only the erasures may explain a loss."""
@@ -67,55 +80,54 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
                 "published or purged. If this is intended, rebuild by force and purge again."
             )
 
-    build = _run(store.as_built(state.build), config, check, Workers(config.threads))
-    clear_cache(store, keep=build)
-    store.drop_builds_before(build.revision)
+    build = _run(storage.as_built(live), config, check, Workers(config.threads))
+    clear_cache(database, keep=build)
+    _drop_builds_before(database, build.revision)
     return build
 
 
+def _drop_builds_before(database: Database, revision: int) -> None:
+    database.write(builds.drop_before, revision)
+    database.scrub()
+
+
 def _run(
-    store: Store, config: Config, check: Callable[[BuildContents, Info], None], workers: Workers
+    storage: Storage, config: Config, check: Callable[[BuildContents, Info], None], workers: Workers
 ) -> Build:
-    seconds: dict[str, float] = {}
+    database, seconds = storage.database, dict[str, float]()
 
     def record(progress: Progress) -> None:
         if progress.seconds is not None:
             seconds[progress.stage] = round(progress.seconds, 3)
 
-    with store.rebuild_lock(), _then_pruning(store, config):
+    with builds.rebuild_lock(database), _then_pruning(database, config):
         with watching(record):
-            parts, revision = _build(store, config, workers)
-        source = source_for(store, config).ratings_source
-        info = checking.describe(parts) | {"stages": seconds, "application_ratings": source}
+            parts, revision = _build(storage, config, workers)
+        source = storage.reading_from(config.store.ratings or None).described()
+        info = checking.describe(parts) | {"stages": seconds} | source
         check(parts, info)
         with stage("publishing"):
             pieces = archive.pack(parts.sections)
-            build = store.publish(pieces, format=archive.FORMAT, revision=revision, info=info)
+            build = builds.publish(database, pieces, archive.FORMAT, revision, info)
     log.info("Published build %s. Feedback: %s", build.id, info["feedback_description"])
     return build
 
 
 @contextmanager
-def _then_pruning(store: Store, config: Config) -> Iterator[None]:
+def _then_pruning(database: Database, config: Config) -> Iterator[None]:
     """After a failure too, as old builds hold erased users. It never changes the outcome."""
     try:
         yield
     finally:
         try:
-            store.prune_builds(config.job.keep_builds, config.job.keep_days)
+            database.write(builds.prune, config.job.keep_builds, config.job.keep_days)
         except DatabaseError as error:
             log.warning("Older builds are left for the next run to prune. %s", error)
 
 
-def _build(store: Store, config: Config, workers: Workers) -> tuple[BuildContents, int]:
+def _build(storage: Storage, config: Config, workers: Workers) -> tuple[BuildContents, int]:
     with stage("reading"):
-        read = snapshot_for(store, config)
+        read = snapshot.take(storage, config)
     parts = fit_build(read.ratings, config, read.catalogue, read.searches, read.blocked, workers)
-    return parts.with_item_numbers(_by_number(store, parts.items)), read.revision
-
-
-def _by_number(store: Store, items: Vocabulary) -> np.ndarray:
-    keys, numbers = store.item_numbers()
-    positions = np.full(numbers.max(initial=0) + 2, UNKNOWN, np.int32)
-    positions[numbers] = items.positions(keys)
-    return positions
+    positions = storage.database.read(keys.item_positions, parts.items)
+    return parts.with_item_numbers(positions), read.revision

@@ -13,9 +13,10 @@ from recsim.data.histories import History
 from recsim.data.vocabulary import UNKNOWN
 from recsim.errors import InputError
 from recsim.ranking.batches import Audience, rank_in_blocks
+from recsim.ranking.exclusions import Exclusions
 from recsim.ranking.questions import Questions
 from recsim.ranking.rules import Rules
-from recsim.ranking.view import BuildView, Exclusions
+from recsim.ranking.view import BuildView
 from recsim.ranking.warming import warm_up
 from recsim.runtime.files import replacing
 from recsim.runtime.workers import Workers

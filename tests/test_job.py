@@ -12,6 +12,10 @@ from recsim.build.archive import StoredSection
 from recsim.build.contents import BuildContents
 from recsim.sources import users
 from tests.cases import COSINE, F, ids, pairs
+from tests.store.helpers import (
+    content_of,
+    rebuild_lock,
+)
 
 STARS = [(f"u{user}", f"i{(user + step) % 9}", 3 + step) for user in range(12) for step in range(3)]
 
@@ -91,7 +95,7 @@ def test_only_the_last_few_builds_are_kept(store):
 
 def test_a_second_rebuild_is_turned_away(store):
     store.add_ratings(F)
-    with store.rebuild_lock(), pytest.raises(recsim.RebuildRunningError):
+    with rebuild_lock(store), pytest.raises(recsim.RebuildRunningError):
         recsim.rebuild(store)
 
 
@@ -114,7 +118,7 @@ def test_purge_leaves_no_trace_in_builds_or_the_cache(store, build_cache):
     recsim.Recommender(store).close()
 
     def copies():
-        stored = [b"".join(store.build_chunks(build)) for build in store.builds()]
+        stored = [content_of(store, build) for build in store.builds()]
         return stored + [path.read_bytes() for path in build_cache.rglob("*.recsim")]
 
     assert [b"private-person" in content for content in copies()] == [True] * 3
@@ -130,7 +134,7 @@ def test_purge_reads_the_table_that_the_build_came_from_and_keeps_builds_if_that
     tomorrow = pd.Timestamp.now() + pd.Timedelta(days=1)  # As when local times are taken for UTC.
     orders = pd.DataFrame(F, columns=["user", "item"]).assign(time=tomorrow)
     orders.to_sql("orders", engine, index=False)
-    recsim.rebuild(sqlite_store.reading_from("orders"))
+    recsim.rebuild(recsim.Store(engine, ratings="orders"))
     sqlite_store.forget_user("u1", "u2", "u3", "u4")
     purged = recsim.purge(sqlite_store)
     assert purged.info["counts"]["ratings"] == 3

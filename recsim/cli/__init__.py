@@ -2,11 +2,24 @@
 
 import atexit
 import gc
+import sys
 
 import typer
 
+from recsim import errors
 from recsim.cli import analysis, answers, builds, demo, export, grouping, importing, withdrawing
-from recsim.cli.exits import reporting_errors
+from recsim.cli.output import say
+
+# Codes that a script can act on. 7 is that of a stale build.
+_EXIT_CODES: dict[type[Exception], int] = {
+    errors.BuildRefusedError: 3,
+    errors.RebuildRunningError: 4,
+    errors.DatabaseError: 5,
+    errors.ClusterError: 5,
+    errors.NotBuiltError: 6,
+    errors.DamagedBuildError: 6,
+    errors.RecsimError: 2,  # Like any other mistake in how a command was called.
+}
 
 app = typer.Typer(
     help="A recommender engine: import ratings, rebuild, and ask.",
@@ -25,5 +38,8 @@ def main() -> None:
     # Collecting among the libraries' objects, as they load and at exit, is a fifth of a small job.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    with reporting_errors():
+    try:
         app()
+    except errors.RecsimError as error:
+        say(f"Error: {error}")
+        sys.exit(next(code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)))

@@ -90,9 +90,5 @@ def report(
 @contextmanager
 def _source(ratings: Path | None, db: str) -> Iterator[Any]:
     """The file if one is named, or else the store."""
-    if ratings is None:
-        with options.opened(db, stages=True) as store:
-            yield store
-    else:
-        with narrating():
-            yield ratings
+    with options.opened(db, stages=True) if ratings is None else narrating() as store:
+        yield ratings or store

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recsim.cli import options
-from recsim.cli.exits import STALE
 from recsim.cli.options import DEFAULT_DB, ConfigFile, Dask, Db, Json
 from recsim.cli.output import say, show
 from recsim.errors import InputError, NotBuiltError
 
 if TYPE_CHECKING:
-    from recsim.store.builds import Build
+    from recsim.store.tables.builds import Build
 
 commands = typer.Typer()
 
+_STALE = 7  # The exit code.
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -59,7 +59,7 @@ def status(
     show(record, _status_text(live, record), as_json)
     if limit is not None and record["age_seconds"] > limit:
         say(f"The live build is older than {max_age}.")
-        raise typer.Exit(STALE)
+        raise typer.Exit(_STALE)
 
 
 @commands.command()

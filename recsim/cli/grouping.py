@@ -98,6 +98,8 @@ def duplicates(
     """Find items whose titles and attributes nearly agree."""
     from recsim import similarity
     from recsim.config import load_config
+    from recsim.store.store import storage_of
+    from recsim.store.tables.exclusions import live_state
 
     settings = load_config(config)
     columns = settings.content.model_dump(exclude={"k"}) if settings.content else {}
@@ -106,7 +108,8 @@ def duplicates(
         if items.empty:
             raise InputError("There are no items to compare. Run: recsim import items FILE")
         # Hiding a copy settles its pair.
-        items = items[~items["item"].astype(str).isin(store.live_state().hidden)]
+        hidden = storage_of(store).database.read(live_state).exclusions.hidden
+        items = items[~items["item"].astype(str).isin(hidden)]
         pairs = similarity.duplicates(items, threshold, threads=settings.threads, **columns)
     _write(pairs, output)
     shown = pairs[: 50 if n is None and not as_json else n].to_dict("records")

@@ -16,7 +16,7 @@ from recsim.errors import InputError
 from recsim.runtime.progress import stage
 
 if TYPE_CHECKING:
-    from recsim.store.importing import ImportReport
+    from recsim.store.bulk.importing import ImportReport
 
 commands = typer.Typer()
 

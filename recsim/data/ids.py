@@ -38,13 +38,20 @@ def key_of(id_: object) -> str:
     raise InputError(f"{id_!r} is not an id. Use text, an integer or a UUID.")
 
 
+def each_of(values: object, argument: str) -> Iterable[Any]:
+    """Several values, or a single one."""
+    if (axes := getattr(values, "ndim", 1)) > 1:  # A DataFrame would give its column names.
+        raise InputError(f"{argument}: this is a table. Give one column of it.")
+    if axes and isinstance(values, Iterable) and not isinstance(values, str | bytes):
+        return values
+    return [values]
+
+
 def keys_of(ids: object, argument: str) -> list[str]:
     """The keys of several ids, or of a single one."""
-    if getattr(ids, "ndim", 1) > 1:  # A DataFrame would give its column names.
-        raise InputError(f"{argument}: this is a table. Give one column of ids.")
-    several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+    ids = each_of(ids, argument)
     try:
-        return list(map(key_of, ids if several else [ids]))  # type: ignore[call-overload]
+        return list(map(key_of, ids))
     except InputError as error:
         raise InputError(f"{argument}: {error}") from None
 

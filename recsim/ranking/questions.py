@@ -17,8 +17,9 @@ from recsim.limits import MAX_N, check_count
 from recsim.queries.related import QueryCluster, RelatedSearches, ScoreParts
 from recsim.ranking import batches, lists
 from recsim.ranking.batches import Audience
+from recsim.ranking.exclusions import Exclusions
 from recsim.ranking.rules import Ids, Rules, Where
-from recsim.ranking.view import BuildView, Exclusions
+from recsim.ranking.view import BuildView
 from recsim.runtime.workers import Workers
 from recsim.sources import Method
 from recsim.sources.protocol import Terms

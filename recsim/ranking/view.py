@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from recsim.data.histories import NO_HISTORY, History
 from recsim.data.scored import Scored
 from recsim.data.vocabulary import UNKNOWN
 from recsim.ranking.buffer import ScoreBuffer
+from recsim.ranking.exclusions import ExcludedPositions, Exclusions
 from recsim.runtime.compiled import read_only
 from recsim.sources import checked_method
 from recsim.sources.protocol import Scores, Source
@@ -20,13 +21,6 @@ from recsim.sources.protocol import Scores, Source
 Row = tuple[str, float | None, int]  # item key, rating, time
 
 _CACHED_FILTERS = 64
-
-
-class Exclusions(NamedTuple):
-    hidden: frozenset[str] = frozenset()  # item keys
-    blocked: frozenset[str] = frozenset()  # normalised queries
-    erased_users: frozenset[str] = frozenset()  # fingerprints
-    erased_items: frozenset[str] = frozenset()
 
 
 class BuildView:
@@ -37,23 +31,13 @@ class BuildView:
     ) -> None:
         self.parts = parts
         self.exclusions = exclusions
-        users, items = parts.users, parts.items
-        self.erased_users = frozenset(users.positions_of_fingerprints(exclusions.erased_users))
-        self._erased_items = list(items.positions_of_fingerprints(exclusions.erased_items))
-        self.item_position, self.item_id = items.lookups
-        if self._erased_items:
-            self.item_position = partial(_unless, self.item_position, set(self._erased_items))
-
-        # From an earlier view, only the changes are looked up: a shop may hide half its items.
-        self._hidden: np.ndarray = earlier._hidden.copy() if earlier else np.zeros(len(items), bool)
-        changed = items.positions(
-            exclusions.hidden ^ (earlier.exclusions.hidden if earlier else set())
+        self._excluded: ExcludedPositions = ExcludedPositions(
+            parts, exclusions, earlier._excluded if earlier else None
         )
-        self._hidden[changed[changed != UNKNOWN]] ^= True
-        shown = ~self._hidden
-        shown[self._erased_items] = False
-        self.shown = read_only(shown)
-        self.matching = lru_cache(_CACHED_FILTERS)(partial(_matching, parts.attributes, shown))
+        self.erased_users, self.shown = self._excluded.users, self._excluded.shown
+        item_position, self.item_id = parts.items.lookups
+        self.item_position = self._excluded.unless_erased(item_position)
+        self.matching = lru_cache(_CACHED_FILTERS)(partial(_matching, parts.attributes, self.shown))
         self._buffers: list[ScoreBuffer] = []
 
     def under(self, exclusions: Exclusions) -> "BuildView":
@@ -84,20 +68,12 @@ class BuildView:
         """The build's own copy of a user's history."""
         user = self.user_position(key)
         history = self.parts.histories.of(user, user, self.erased_users)
-        if not self._erased_items:
+        if not self._excluded.items:
             return history
-        keep = ~np.isin(history.items, self._erased_items)
+        keep = ~self._excluded.is_erased[history.items]
         items, levels = read_only(history.items[keep]), read_only(history.levels[keep])
         values = None if history.values is None else read_only(history.values[keep])
         return history._replace(items=items, levels=levels, values=values)
-
-    def count_ratings(self) -> int:
-        """Those of the build that have not been erased."""
-        histories = self.parts.histories
-        kept = ~np.isin(histories.items, self._erased_items)
-        for user in self.erased_users:
-            kept[histories.indptr[user] : histories.indptr[user + 1]] = False
-        return int(kept.sum())
 
     def history_of(self, rows: Sequence[Row], user: int = UNKNOWN) -> History:
         """A history from rows that name each item once."""
@@ -141,10 +117,6 @@ def scored(ids: Iterable[Any], scores: np.ndarray, source: str) -> Iterable[Scor
     # A named tuple's own constructor is written in Python, and would double a short call's time.
     make: Callable[..., Scored] = tuple.__new__
     return map(make, repeat(Scored), zip(ids, scores.tolist(), repeat(source)))
-
-
-def _unless(position_of: Callable[[str], int], erased: set[int], key: str) -> int:
-    return UNKNOWN if (position := position_of(key)) in erased else position
 
 
 def _matching(

@@ -5,8 +5,9 @@ import numpy as np
 from recsim.build.attributes import Condition
 from recsim.build.contents import BuildContents
 from recsim.data.times import NO_TIME
+from recsim.ranking.exclusions import Exclusions
 from recsim.ranking.rules import Rules
-from recsim.ranking.view import BuildView, Exclusions
+from recsim.ranking.view import BuildView
 
 
 def warm_up(parts: BuildContents) -> None:

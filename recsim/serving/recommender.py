@@ -13,10 +13,11 @@ from recsim.ranking.batches import Audience
 from recsim.ranking.questions import Questions
 from recsim.ranking.view import BuildView
 from recsim.runtime.workers import Workers
-from recsim.serving.follower import Follower
-from recsim.store.builds import Build
-from recsim.store.configured import checked_store
-from recsim.store.store import Store
+from recsim.serving.watcher import BuildWatcher
+from recsim.store import snapshot
+from recsim.store.store import Store, storage_of
+from recsim.store.tables.builds import Build
+from recsim.store.tables.ratings import packed_history
 
 
 @dataclass(frozen=True)
@@ -32,31 +33,41 @@ class Recommender(Questions):
 
     Make one a process, at start-up, and share it between threads. A request waits `timeout`
     seconds for the database at most, and then answers from the build's copy of the history.
+
+    >>> assert recsim.Recommender(store).recommend("cy")[0].id == "stove"
     """
 
     def __init__(self, store: Store, *, timeout: float = 1.0) -> None:
         if not (isinstance(timeout, int | float) and 0 < timeout <= 3600):
             raise InputError(f"timeout={timeout!r}: give seconds, above 0 and up to 3600.")
-        self.store = checked_store(store)
-        self._follower = Follower(store, timeout)
-        weakref.finalize(self, self._follower.close)
-        self._follower.refresh()
+        self.store, self._watcher = store, BuildWatcher(storage_of(store), timeout)
+        weakref.finalize(self, self._watcher.close)
+        self._watcher.refresh()
 
     def refresh(self) -> None:
-        """Pick up a new build and other processes' changes now, or raise what prevents that."""
-        self._follower.refresh()
+        """Pick up a new build and other processes' changes now, or raise what prevents that.
+
+        >>> recsim.Recommender(store).refresh()
+        """
+        self._watcher.refresh()
 
     def status(self) -> Status:
-        """The loaded build, its age, and anything that is wrong."""
-        follower = self._follower
-        follower.notice_changes()
-        build = follower.served.build if follower.served else None
+        """The loaded build, its age, and anything that is wrong.
+
+        >>> assert recsim.Recommender(store).status().problem is None
+        """
+        watcher = self._watcher
+        watcher.notice_changes()
+        build = watcher.loaded.build if watcher.loaded else None
         age = (datetime.now(UTC) - build.created).total_seconds() if build else None
-        return Status(build, age, follower.outage is None, follower.outage or follower.load_problem)
+        return Status(build, age, watcher.outages.outage is None, watcher.problem())
 
     def close(self) -> None:
-        """Stop following the store, which stays open."""
-        self._follower.close()
+        """Stop watching the store, which stays open. A `with` block does the same.
+
+        >>> recsim.Recommender(store).close()
+        """
+        self._watcher.close()
 
     def __enter__(self) -> Self:
         return self
@@ -65,25 +76,27 @@ class Recommender(Questions):
         self.close()
 
     def _view(self) -> BuildView:
-        return self._follower.current().view
+        return self._watcher.current().view
 
     def _history(self, view: BuildView, user_key: str, name_unknown: bool = False) -> History:
-        follower = self._follower
-        if follower.outage is not None or follower.served is None:
+        outages, timeout, loaded = (
+            self._watcher.outages,
+            self._watcher.timeout,
+            self._watcher.loaded,
+        )
+        if outages.outage is not None or loaded is None:
             return view.stored_history(user_key)
-        store, user = follower.served.ratings, view.user_position(user_key)
+        storage, user = loaded.storage, view.user_position(user_key)
         by_number = view.parts.items_by_number
         try:
-            if name_unknown or by_number is None or not store.has_own_ratings:
-                rows = follower.ask(follower.timeout, store.history, user_key)
-                return view.history_of(rows, user)
-            records = follower.ask(follower.timeout, store.packed_history, user_key)
+            if name_unknown or by_number is None or storage.application:
+                return view.history_of(outages.ask(timeout, storage.history, user_key), user)
+            records = outages.ask(timeout, packed_history, storage.database, user_key)
         except RecsimError:
             return view.stored_history(user_key)
         items = by_number.take(records["item_id"], mode="clip")
         return view.history_from(items, records["rating"], records["time"], user)
 
     def _audience(self, view: BuildView, workers: Workers) -> tuple[Audience, np.ndarray]:
-        store = self._follower.current().ratings
-        ratings = store.snapshot(with_searches=False, workers=workers).ratings
+        ratings = snapshot.ratings(self._watcher.current().storage, workers)
         return Audience.of(ratings, view, workers), np.arange(len(ratings.users))

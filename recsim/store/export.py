@@ -4,17 +4,16 @@ import re
 import secrets
 import zlib
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.mysql import LONGTEXT
 
 from recsim.errors import InputError
-from recsim.limits import MAX_ID_BYTES
-from recsim.store import schema
-from recsim.store.database import Database
-from recsim.store.spool import Spool
+from recsim.store import dialects, schema
+from recsim.store.bulk.spool import Spool
+from recsim.store.connections.database import Database
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +29,7 @@ def write_table(database: Database, name: str, frames: Iterable["pd.DataFrame"])
 
     if not isinstance(name, str) or not _NAME.fullmatch(name) or name.lower().startswith(_STAGING):
         raise InputError(f"Can't name a table {name!r}. Use up to 63 letters, digits and _.")
-    database.read(lambda connection: _is_there(connection, name))  # Refuse before the long work.
+    database.read(_is_there, name)  # Refuse before the long work.
     with Spool() as spool:
         places, rows = [], 0
         types: dict[str, Any] = {}
@@ -105,22 +104,12 @@ def _is_number(type_: Any) -> bool:
 
 
 def _staging_table(connection: sa.Connection, types: dict[str, Any]) -> sa.Table:
-    columns = []
-    for at, (name, type_) in enumerate(types.items()):
-        if type_ is sa.Uuid and connection.dialect.name == "postgresql":
-            type_ = sa.Uuid(as_uuid=False)
-        elif not _is_number(type_):
-            type_ = _exact_text(connection.dialect, indexed=at == 0)
-        columns.append(sa.Column(name, type_))
+    exact = partial(dialects.of(connection).export_type, connection.dialect)
+    columns = [
+        sa.Column(name, type_ if _is_number(type_) else exact(type_, indexed=at == 0))
+        for at, (name, type_) in enumerate(types.items())
+    ]
     return sa.Table(_STAGING, sa.MetaData(), *columns)
-
-
-def _exact_text(dialect: sa.Dialect, *, indexed: bool) -> Any:
-    """Text in which ids that differ stay apart."""
-    if dialect.name not in schema.MYSQL:
-        return sa.Text()
-    collation = "utf8mb4_nopad_bin" if getattr(dialect, "is_mariadb", False) else "utf8mb4_0900_bin"
-    return sa.String(MAX_ID_BYTES, collation) if indexed else LONGTEXT(collation=collation)
 
 
 def _rows_of(frame: "pd.DataFrame", types: dict[str, Any]) -> list[tuple[Any, ...]]:

@@ -1,68 +1,61 @@
 """All that a build needs, as it stood at one moment."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.catalogue import Catalogue
 from recsim.data.ratings import Ratings
 from recsim.data.searches import SearchLog
 from recsim.runtime.workers import Workers
-from recsim.store import exclusions, items, matrix, searches, state
-from recsim.store.application import ApplicationRatings
-from recsim.store.database import Database
-from recsim.store.keys import AllKeys
+from recsim.store.bulk import matrix
+from recsim.store.storage import Storage
+from recsim.store.tables import exclusions, items, searches, state
+from recsim.store.tables.keys import Texts, TextsOf
 
-_MOST_CONNECTIONS = 4  # The database has other work too.
+if TYPE_CHECKING:
+    from recsim.config import Config
 
 
 class Snapshot(NamedTuple):
     ratings: Ratings
+    revision: int
     catalogue: Catalogue | None
     searches: SearchLog | None
     blocked: frozenset[str]
-    revision: int
 
 
-def exact_ratings(database: Database, application: ApplicationRatings | None) -> Ratings:
-    """Own ratings in double precision, as they were written."""
-    workers = Workers()
-    if application is not None:
-        return database.read_in_parallel(application.read, _connections(workers))
+def take(storage: Storage, config: "Config", *, with_searches: bool = True) -> Snapshot:
+    storage, workers = storage.reading_from(config.store.ratings or None), Workers(config.threads)
+    queries = config.queries if with_searches else None
 
-    def read(connections: list[sa.Connection]) -> matrix.Unsorted:
-        return matrix.read(connections, AllKeys(connections[0]), precision=float)
-
-    return matrix.arrange(database.read_in_parallel(read, _connections(workers)), workers)
-
-
-def _connections(workers: Workers) -> int:
-    return min(workers.threads, _MOST_CONNECTIONS)
-
-
-def take(
-    database: Database,
-    application: ApplicationRatings | None,
-    searches_since: int | None,
-    with_searches: bool,
-    workers: Workers,
-) -> Snapshot:
     def read(connections: list[sa.Connection]) -> Callable[[], Snapshot]:
         connection = connections[0]
-        ids = AllKeys(connection)
-        rest = partial(
-            Snapshot,
-            revision=state.get(connection, "revision").number,
-            blocked=exclusions.blocked_queries(connection),
-            catalogue=items.read(connection),
-            searches=searches.read(connections, ids, searches_since) if with_searches else None,
+        texts = cache(partial(Texts, connection))
+        rest = (
+            state.get(connection, "revision").number,
+            items.read(connection),
+            searches.read(connections, texts, queries.window_start()) if queries else None,
+            exclusions.blocked_queries(connection),
         )
-        if application is not None:
-            return partial(rest, application.read(connections))
-        unsorted = matrix.read(connections, ids)
-        # Sorting needs no database, so it waits until the transaction has ended.
-        return lambda: rest(matrix.arrange(unsorted, workers))
+        arrange = _read_ratings(storage, np.float32, connections, texts)
+        return lambda: Snapshot(arrange(workers), *rest)
 
-    return database.read_in_parallel(read, _connections(workers))()
+    return storage.database.read_in_parallel(read, workers.threads)()
+
+
+def ratings(storage: Storage, workers: Workers, precision: type = np.float32) -> Ratings:
+    read = partial(_read_ratings, storage, precision)
+    return storage.database.read_in_parallel(read, workers.threads)(workers)
+
+
+def _read_ratings(
+    storage: Storage, precision: type, readers: list[sa.Connection], texts: TextsOf | None = None
+) -> Callable[[Workers], Ratings]:
+    if storage.application is None:
+        return matrix.read(readers, texts or partial(Texts, readers[0]), precision)
+    whole = storage.application.read(readers)
+    return lambda _: whole

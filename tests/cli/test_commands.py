@@ -10,6 +10,7 @@ import pytest
 
 import recsim
 from tests.cases import F
+from tests.store.helpers import rebuild_lock
 
 ITEMS = "item,title,brand\nA,Apple,x\nB,[red]Bread\x1b[2J,x\nC,=Cheese(),y\nD,Dates,y\nE,Eggs,y\n"
 
@@ -93,7 +94,7 @@ def test_each_kind_of_failure_has_its_exit_code(cli):
     assert cli("migrate").code == 0
     assert cli("rebuild").code == 3
     assert cli("recommend ann").code == cli("status").code == 6
-    with recsim.Store("sqlite:///recsim.db") as store, store.rebuild_lock():
+    with recsim.Store("sqlite:///recsim.db") as store, rebuild_lock(store):
         assert cli("rebuild").code == 4
     assert cli("rebuild --force").code == 0
     assert cli("status --max-age 26h").code == 0

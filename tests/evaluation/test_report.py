@@ -150,7 +150,7 @@ def test_the_applications_sql_is_not_shown(store, report, tmp_path):
 
 
 def test_a_url_is_no_store(tmp_path):
-    with pytest.raises(recsim.InputError, match=r"takes a recsim\.Store"):
+    with pytest.raises(recsim.InputError, match=r"needs a store"):
         write_report("sqlite:///shop.db", tmp_path / "report.html")
 
 
@@ -168,7 +168,7 @@ def test_accuracy_is_never_measured_on_other_ratings_than_the_builds(store, repo
     store.add_ratings(tastes(seed=1))
     with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
         tastes().to_sql("reviews", connection, index=False)
-    recsim.rebuild(store.reading_from("reviews"))
+    recsim.rebuild(recsim.Store(store._database.engine, ratings="reviews"))
     assert "application's own ratings" in report().text["accuracy"]
     recsim.rebuild(store, {"store": {"ratings": "reviews"}})
     assert f"{recsim.evaluate(tastes()).metrics['ndcg']:.4f}" in report().text["accuracy"]

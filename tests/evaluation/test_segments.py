@@ -5,7 +5,7 @@ import pytest
 import recsim
 from recsim.data.ids import fingerprint
 from recsim.evaluation.segments import segments
-from recsim.ranking.view import Exclusions
+from recsim.ranking.exclusions import Exclusions
 from tests.similarity.tastes import ITEMS, RATINGS, SEARCHES, TASTES, taste_of
 
 

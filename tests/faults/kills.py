@@ -12,6 +12,10 @@ import recsim
 from recsim.runtime.progress import stage, watching
 from tests.faults.children import Child, reporting
 from tests.faults.shop import CONFIG, by_pair, check_same, open_shop, served_by, wait_until
+from tests.store.helpers import (
+    content_of,
+    rebuild_lock,
+)
 
 
 def run(database, kills=50, seed=0):
@@ -89,7 +93,7 @@ def _kill_rebuild(shop, killer, aim):
     shop.recommender.refresh()
     served.append(served_by(shop.recommender))
     for build in shop.store.builds():  # A rollback could reach any of them.
-        assert sum(map(len, shop.store.build_chunks(build))) == build.size
+        assert len(content_of(shop.store, build)) == build.size
 
     # A server takes a moment to notice that the lock's holder has gone.
     wait_until(partial(_lock_is_free, shop.store), "the dead rebuild's lock is free")
@@ -102,7 +106,7 @@ def _kill_rebuild(shop, killer, aim):
 
 def _lock_is_free(store):
     try:
-        with store.rebuild_lock():
+        with rebuild_lock(store):
             return True
     except recsim.RebuildRunningError:
         return False

@@ -12,7 +12,9 @@ import pandas as pd
 import sqlalchemy as sa
 
 import recsim
-from recsim.store import builds, importing, schema
+from recsim.store import schema
+from recsim.store.bulk import importing
+from recsim.store.tables import builds
 from support.servers import PASSWORD, SERVERS
 
 DATABASES = ["sqlite", *SERVERS]

@@ -10,6 +10,9 @@ import recsim
 from recsim.data.searches import ABSENT
 from tests.faults.children import FORK, Child
 from tests.faults.shop import CONFIG, ITEMS, OPENING, check_same, open_shop, wait_until
+from tests.store.helpers import (
+    snapshot_of,
+)
 
 _WRITERS = 4
 _LEAST_BUILDS = 3  # Served, with the first. On a slow machine the run lasts until then.
@@ -140,7 +143,7 @@ def _serve(tell, url, stop):
 
 
 def _stored_searches(store):
-    log, counts = store.snapshot().searches, Counter()
+    log, counts = snapshot_of(store).searches, Counter()
     for query, item, times in zip(log.query, log.item, log.count.tolist(), strict=True):
         counts[log.spellings[query], None if item == ABSENT else log.item_keys[item]] += times
     return counts

@@ -10,8 +10,12 @@ import pytest
 import sqlalchemy as sa
 
 import recsim
-from recsim.serving import follower
+from recsim.serving import loading, watcher
+from recsim.store.tables import builds
 from tests.cases import COSINE, F, ids, pairs
+from tests.store.helpers import (
+    database_of,
+)
 
 
 @pytest.fixture
@@ -114,7 +118,7 @@ def test_a_build_published_during_start_up_is_the_one_served(sqlite_store, monke
         if len(builds) == 1:
             builds.append(recsim.rebuild(sqlite_store))
 
-    monkeypatch.setattr(follower, "warm_up", publish_once)
+    monkeypatch.setattr(loading, "warm_up", publish_once)
     with recsim.Recommender(sqlite_store) as rec:
         assert rec.parts is not None
         assert rec.status().build.id == builds[1].id
@@ -126,8 +130,8 @@ def test_no_request_waits_for_the_build_of_another_process(sqlite_store, tmp_pat
     first = recsim.rebuild(sqlite_store, COSINE)
     with recsim.Recommender(sqlite_store) as rec:
         loaded = threading.Event()
-        monkeypatch.setattr(follower, "warm_up", lambda parts: loaded.wait())
-        monkeypatch.setattr(follower, "_OWN_LOAD_SECONDS", 3600)
+        monkeypatch.setattr(loading, "warm_up", lambda parts: loaded.wait())
+        monkeypatch.setattr(watcher, "_OWN_LOAD_SECONDS", 3600)
         in_another_process(f"sqlite:///{tmp_path}/shop.db", "recsim.rebuild(store)")
         sqlite_store.hide_item("B")
         assert pairs(rec.similar_items("A", 1)) == [("C", 0.5774)]
@@ -145,7 +149,9 @@ def test_changes_by_another_process_arrive_without_a_request(rec, database_url):
 
 
 def test_a_damaged_build_is_reported_and_the_loaded_one_serves_on(rec, store):
-    broken = store.publish([b"not a model" * 9], format=1, revision=0, info=store.builds()[0].info)
+    broken = builds.publish(
+        database_of(store), [b"not a model" * 9], format=1, revision=0, info=store.builds()[0].info
+    )
     with pytest.raises(recsim.DamagedBuildError):
         rec.refresh()
     store.hide_item("B")

@@ -3,8 +3,11 @@ from datetime import UTC, datetime
 import pandas as pd
 import sqlalchemy as sa
 
+import recsim
 from recsim.data.searches import ABSENT
-from recsim.store import schema
+from recsim.store import schema, snapshot
+from recsim.store.store import storage_of
+from recsim.store.tables import builds, exclusions
 
 OLD, NEW = 1_500_000_000, 1_600_000_000
 
@@ -22,7 +25,7 @@ def stored(store):
 
 def logged(store, **options):
     """The searches as sorted (query, item, count)."""
-    if (log := store.snapshot(**options).searches) is None:
+    if (log := snapshot_of(store, **options).searches) is None:
         return []
     rows = zip(log.query, log.item, log.count.tolist(), strict=True)
     return sorted(
@@ -55,6 +58,30 @@ def dump(url):
         return repr([list(map(tuple, connection.execute(table.select()))) for table in tables])
 
 
-def publish(store, content=b"build", revision=None):
-    revision = store.revision() if revision is None else revision
-    return store.publish([content], format=1, revision=revision, info={"note": "é"})
+def publish(store, content=b"build", revision=None, info=None):
+    revision = live_state(store).revision if revision is None else revision
+    return builds.publish(database_of(store), [content], 1, revision, info or {"note": "é"})
+
+
+def database_of(store):
+    return storage_of(store).database
+
+
+def history(store, user):
+    return storage_of(store).history(user)
+
+
+def snapshot_of(store, **settings):
+    return snapshot.take(storage_of(store), recsim.Config(**settings))
+
+
+def live_state(store, erased_since=None, earlier=None):
+    return database_of(store).read(exclusions.live_state, erased_since, earlier)
+
+
+def content_of(store, build):
+    return b"".join(builds.contents(database_of(store), build))
+
+
+def rebuild_lock(store):
+    return builds.rebuild_lock(database_of(store))

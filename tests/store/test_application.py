@@ -7,9 +7,24 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 import recsim
+from recsim import job
 from recsim.data.times import NO_TIME
-from recsim.store import changes
-from tests.store.helpers import NEW, OLD, engine_of, soon, sql, stored
+from recsim.store.connections import changes
+from recsim.store.store import storage_of
+from tests.store.helpers import (
+    NEW,
+    OLD,
+    database_of,
+    engine_of,
+    history,
+    live_state,
+    publish,
+    rebuild_lock,
+    snapshot_of,
+    soon,
+    sql,
+    stored,
+)
 
 REVIEWS = [
     (7, "X", 5, NEW),
@@ -54,7 +69,7 @@ def histories(store, *users):
     return {
         (user, item): (rating, None if time == NO_TIME else time / 1e6)
         for user in users
-        for item, rating, time in store.history(str(user))
+        for item, rating, time in history(store, str(user))
     }
 
 
@@ -95,14 +110,14 @@ def test_a_table_read_in_blocks_equals_its_rows(engine, database_url, monkeypatc
         expected = stored(recsim.Store(engine, ratings=rows))
         with monkeypatch.context() as patch, recsim.Store(database_url, ratings=name) as store:
             if name != "a_view" and "mysql" not in database_url:
-                patch.delattr("recsim.store.fetching.rows")
+                patch.delattr("recsim.store.application.fetching.rows")
             assert stored(store) == expected != {}
 
 
 def test_a_collation_does_not_mix_two_users(engine):
     insert(engine, [(1, "abc", 1, OLD), (2, "ABC", 2, OLD), (3, "abc ", 3, OLD)])
     store = recsim.Store(engine, ratings="SELECT sku AS user_id, customer_id AS item FROM reviews")
-    assert store.history("abc") == [("1", None, NO_TIME)]
+    assert history(store, "abc") == [("1", None, NO_TIME)]
 
 
 def test_typed_columns_give_their_own_ids(engine):
@@ -168,7 +183,7 @@ def test_the_table_brings_no_forgotten_id_back(engine):
     store.forget_user(7)
     recsim.Store(engine).forget_item("Z")
     assert stored(store) == histories(store, 7, 8) == {(8, "Y"): (None, OLD)}
-    assert store.snapshot().ratings.users.ids() == [8]
+    assert snapshot_of(store).ratings.users.ids() == [8]
     insert(engine, [(7, "X", None, later := int(soon()) + 60)])
     assert (
         stored(store) == histories(store, 7, 8) == {(7, "X"): (None, later), (8, "Y"): (None, OLD)}
@@ -176,24 +191,23 @@ def test_the_table_brings_no_forgotten_id_back(engine):
 
 
 def test_a_plain_store_finds_the_table_through_the_live_build(engine, store):
-    def publish(source):
-        info = {"application_ratings": source.ratings_source}
-        return store.publish([b"build"], format=1, revision=0, info=info)
+    def built_from(source):
+        return publish(store, info=storage.reading_from(source).described())
 
+    storage = storage_of(store)
     insert(engine, [(7, "ahead of the clock", 1, soon() + 3600), (8, "X", 1, OLD)])
-    assert store.as_built(publish(store)) is store
+    assert storage.as_built(built_from(None)) is storage
     with pytest.raises(recsim.ConfigError, match="same `ratings=`"):
-        store.as_built(publish(store.reading_from(sa.select(reviews))))
+        storage.as_built(built_from(sa.select(reviews)))
     store.forget_user(9)
-    build = publish(store.reading_from("reviews"))
+    build = built_from("reviews")
     store.forget_user(7)
-    assert list(stored(store.as_built(build))) == [(8, "X")]
+    assert [len(storage.as_built(build).history(user)) for user in "78"] == [0, 1]
 
 
 def test_nothing_writes_to_the_table(engine, database_url):
     insert(engine, REVIEWS)
     store = recsim.Store(engine, ratings="reviews")
-    assert not store.has_own_ratings
     for write in store.rate, store.remove_rating, lambda *row: store.add_ratings([row]):
         with pytest.raises(recsim.InputError, match="never writes"):
             write(7, "X")
@@ -211,7 +225,7 @@ def test_a_bad_source_says_what_is_wrong(engine):
     }.items():
         with pytest.raises(recsim.RecsimError, match=message):
             recsim.Store(engine, ratings=source).ratings()
-    assert len(recsim.Store(engine, ratings="reviews").history("7")) == 2
+    assert len(history(recsim.Store(engine, ratings="reviews"), "7")) == 2
 
 
 @pytest.mark.parametrize("begin", [sa.Engine.connect, Session])
@@ -225,12 +239,12 @@ def test_writes_join_the_applications_transaction(engine, store, database_url, b
             with pytest.raises(recsim.InputError):
                 joined.log_search("tent", user="not an integer")
             joined.hide_item("X")
-            assert (len(joined.history("7")), store.history("7")) == (3001, [])
+            assert (len(history(joined, "7")), history(store, "7")) == (3001, [])
             count = changes.count()
             end()
             assert changes.count() > count
-            assert len(store.history("7")) == 3001 * rows
-            assert len(store.live_state().hidden) == rows
+            assert len(history(store, "7")) == 3001 * rows
+            assert len(live_state(store).exclusions.hidden) == rows
             assert sql(database_url, "SELECT count(*) FROM reviews") == [(rows,)]
         with pytest.raises(recsim.InputError, match="can't join"):
             recsim.rebuild(joined)
@@ -244,11 +258,11 @@ def test_an_autocommitting_engine_still_gets_transactions_and_stays_as_it_is(sto
     engine = sa.create_engine(
         database_url, isolation_level="AUTOCOMMIT", pool_size=1, max_overflow=0
     )
-    with recsim.Store(engine) as own, own.rebuild_lock():
+    with recsim.Store(engine) as own, rebuild_lock(own):
         own.rate("a", "X")
         with pytest.raises(KeyboardInterrupt):
             own._database.write(failing)
-        assert (own.revision(), len(own.history("a")), len(own.ratings())) == (0, 1, 1)
+        assert (live_state(own).revision, len(history(own, "a")), len(own.ratings())) == (0, 1, 1)
     with engine.connect() as connection:
         with pytest.raises(recsim.InputError, match="autocommits"):
             own.within(connection).rate("b", "X")
@@ -277,7 +291,7 @@ def test_sqlites_own_autocommit_setting_loses_no_write(sqlite_store, tmp_path, a
     store = recsim.Store(engine)
     store.rate("a", "X")
     assert list(stored(sqlite_store)) == [("a", "X")]
-    store.drop_builds_before(0)
+    job._drop_builds_before(database_of(store), 0)
     with engine.begin() as connection:
         assert connection.connection.driver_connection.autocommit is autocommit
         if autocommit:

@@ -8,8 +8,17 @@ import numpy as np
 import pytest
 
 import recsim
-from recsim.store import builds, changes
-from tests.store.helpers import publish, sql
+from recsim import job
+from recsim.store.connections import changes
+from recsim.store.tables import builds
+from tests.store.helpers import (
+    content_of,
+    database_of,
+    live_state,
+    publish,
+    rebuild_lock,
+    sql,
+)
 
 
 def kept(store):
@@ -19,9 +28,11 @@ def kept(store):
 def test_a_build_comes_back_byte_for_byte(store):
     noise = np.random.default_rng(0).random(400_000)
     pieces = [b"\0'\\", np.empty((0, 3)), noise, memoryview(b"end")]
-    build = store.publish(pieces, format=3, revision=0, info={"é": [1.5, None]})
-    assert b"".join(store.build_chunks(build)) == b"\0'\\" + noise.tobytes() + b"end"
-    assert store.builds() == [build] == [store.live_state().build]
+    build = builds.publish(
+        database_of(store), pieces, format=3, revision=0, info={"é": [1.5, None]}
+    )
+    assert content_of(store, build) == b"\0'\\" + noise.tobytes() + b"end"
+    assert store.builds() == [build] == [live_state(store).build]
     assert (build.live, build.size, build.format) == (True, noise.nbytes + 6, 3)
     assert build.info == {"é": [1.5, None]}
     assert 0 <= (datetime.now(UTC) - build.created).total_seconds() < 600
@@ -39,10 +50,10 @@ def test_a_damaged_chunk_is_noticed(store, database_url, small_chunks):
         "DELETE FROM recsim_chunks WHERE start = 96",
     ):
         build = publish(store, bytes(range(100)))
-        assert b"".join(store.build_chunks(build)) == bytes(range(100))
+        assert content_of(store, build) == bytes(range(100))
         sql(database_url, damage)
         with pytest.raises(recsim.DamagedBuildError, match=f"Build {build.id} is damaged"):
-            list(store.build_chunks(build))
+            content_of(store, build)
 
 
 def test_half_a_build_is_never_seen_and_is_pruned(store, database_url, small_chunks):
@@ -52,21 +63,21 @@ def test_half_a_build_is_never_seen_and_is_pruned(store, database_url, small_chu
 
     first = publish(store)
     with pytest.raises(KeyboardInterrupt):
-        store.publish(pieces(), format=1, revision=0, info={})
+        builds.publish(database_of(store), pieces(), format=1, revision=0, info={})
     assert store.builds() == [first]
-    store.prune_builds(5, 5)
+    database_of(store).write(builds.prune, 5, 5)
     assert sql(database_url, "SELECT DISTINCT build_id FROM recsim_chunks") == [(first.id,)]
 
 
 def test_a_build_pruned_half_way_does_not_go_live(sqlite_store, small_chunks):
     def pieces():
         yield bytes(200)
-        sqlite_store.prune_builds(5, 5)
+        database_of(sqlite_store).write(builds.prune, 5, 5)
         yield bytes(200)
 
     first = publish(sqlite_store)
     with pytest.raises(recsim.DatabaseError, match="pruned"):
-        sqlite_store.publish(pieces(), format=1, revision=0, info={})
+        builds.publish(database_of(sqlite_store), pieces(), format=1, revision=0, info={})
     assert sqlite_store.builds() == [first]
 
 
@@ -85,7 +96,7 @@ def test_rollback_never_returns_to_a_build_that_was_rolled_back(store):
     assert changes.made_live() == good.token
     last = publish(store)
     assert changes.made_live() == last.token
-    store.prune_builds(2, 7)
+    database_of(store).write(builds.prune, 2, 7)
     assert kept(store) == [last.id, good.id]
     assert store.rollback() == good
     with pytest.raises(recsim.NotBuiltError, match="stays live"):
@@ -93,32 +104,34 @@ def test_rollback_never_returns_to_a_build_that_was_rolled_back(store):
 
 
 def test_pruning_and_dropping_spare_the_live_build(store):
-    store.drop_builds_before(5)
+    job._drop_builds_before(database_of(store), 5)
     made = [publish(store, revision=revision).id for revision in (1, 2, 3, 4)]
     store.rollback(), store.rollback()
-    store.drop_builds_before(4)
+    job._drop_builds_before(database_of(store), 4)
     assert kept(store) == [made[3], made[1]]
-    store.prune_builds(5, 1e-12)
+    database_of(store).write(builds.prune, 5, 1e-12)
     assert kept(store) == [made[1]]
 
 
 def test_the_rebuild_lock_frees_itself_when_its_holder_dies(store, database_url):
     script = (
         "import recsim, sys\n"
-        "with recsim.Store(sys.argv[1]).rebuild_lock(): print(flush=True); sys.stdin.read()"
+        "from recsim.store.tables.builds import rebuild_lock\n"
+        "with rebuild_lock(recsim.Store(sys.argv[1])._database):\n"
+        "    print(flush=True); sys.stdin.read()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script, database_url], **pipes) as holder:
         holder.stdout.readline()
-        with pytest.raises(recsim.RebuildRunningError), store.rebuild_lock():
+        with pytest.raises(recsim.RebuildRunningError), rebuild_lock(store):
             pass
         store.rate("writers", "carry on")
         holder.send_signal(signal.SIGKILL)
     for _ in range(500):  # A server takes a moment to notice.
         try:
-            with store.rebuild_lock():
+            with rebuild_lock(store):
                 break
         except recsim.RebuildRunningError:
             time.sleep(0.02)
-    with store.rebuild_lock():
+    with rebuild_lock(store):
         pass

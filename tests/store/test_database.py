@@ -9,10 +9,18 @@ import pytest
 import sqlalchemy as sa
 
 import recsim
-from recsim.runtime.workers import Workers
-from recsim.store import matrix
+from recsim.store.bulk import matrix
 from support.servers import SERVERS
-from tests.store.helpers import engine_of, logged, sql, stored
+from tests.store.helpers import (
+    database_of,
+    engine_of,
+    history,
+    logged,
+    rebuild_lock,
+    snapshot_of,
+    sql,
+    stored,
+)
 
 
 @pytest.mark.slow
@@ -56,7 +64,7 @@ def test_a_snapshot_is_one_moment(store, monkeypatch, threads):
     store.add_ratings([(user, "X", 1) for user in range(200)])
     scan = matrix.scan
     monkeypatch.setattr(matrix, "scan", scan_after_a_write)
-    assert store.snapshot(workers=Workers(threads)).ratings.values.tolist() == [1] * 200
+    assert snapshot_of(store, threads=threads).ratings.values.tolist() == [1] * 200
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
@@ -64,7 +72,7 @@ def test_parent_and_child_write_on_their_own_connections(store):
     def write(user):
         for item in range(20):
             store.rate(user, item)
-            assert len(store.history(user)) == item + 1
+            assert len(history(store, user)) == item + 1
 
     store.rate("before", 0)
     if (child := os.fork()) == 0:
@@ -86,10 +94,10 @@ def test_a_store_outlives_its_server(server_named, name):
         store.migrate()
         store.rate("a", "X")
         sql(url, "CREATE TABLE likes AS SELECT 'a' AS user_id, 'X' AS item_id")
-        theirs = store.reading_from("likes")
-        calls = [lambda: store.history("a"), lambda: theirs.history("a"), store.ratings]
+        theirs = recsim.Store(database_of(store).engine, ratings="likes")
+        calls = [lambda: history(store, "a"), lambda: history(theirs, "a"), store.ratings]
         assert [len(call()) for call in calls] == [1, 1, 1]
-        with store.rebuild_lock():
+        with rebuild_lock(store):
             server.kill()
             for call in [*calls, lambda: store.rate("b", "X")]:
                 with pytest.raises(recsim.DatabaseError, match="failed"):
@@ -105,7 +113,7 @@ def test_a_snapshot_that_cannot_be_shared_is_read_alone(store, database_url):
     store.rate("a", "X")
     sql(database_url, "CREATE FUNCTION pg_export_snapshot(int = 0) RETURNS int RETURN 1 / $1")
     with recsim.Store(f"{database_url}?options=-csearch_path%3Dpublic,pg_catalog") as other:
-        assert len(other.snapshot(workers=Workers(2)).ratings) == 1
+        assert len(snapshot_of(other, threads=2).ratings) == 1
 
 
 @pytest.fixture

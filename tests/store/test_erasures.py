@@ -4,9 +4,22 @@ from pathlib import Path
 import pytest
 
 import recsim
+from recsim import job
 from recsim.data.ids import fingerprint
-from recsim.store import changes
-from tests.store.helpers import OLD, dump, engine_of, logged, publish, soon, stored
+from recsim.store.connections import changes
+from tests.store.helpers import (
+    OLD,
+    database_of,
+    dump,
+    engine_of,
+    history,
+    live_state,
+    logged,
+    publish,
+    snapshot_of,
+    soon,
+    stored,
+)
 
 RATINGS = [("private", "rare", 5, OLD), ("private", "X", 1, None), ("bob", "X", 4, OLD)]
 SEARCHES = [
@@ -38,7 +51,7 @@ def test_a_person_who_returns_starts_afresh_and_can_leave_again(store):
     store.rate("private", "Y", 2)
     ahead_of_the_clock = [("private", "Z", 3, soon() + 3600)]
     store.add_ratings(RATINGS + ahead_of_the_clock)
-    assert sorted(item for item, _, _ in store.history("private")) == ["Y", "Z"]
+    assert sorted(item for item, _, _ in history(store, "private")) == ["Y", "Z"]
     for _ in range(2):
         store.forget_user("private")
         assert store.add_ratings(ahead_of_the_clock).erased == 1
@@ -73,13 +86,13 @@ def test_a_forgotten_item_takes_its_title_and_clicks_along(store):
 def test_the_live_state_has_the_erasures_that_its_build_lacks(store):
     publish(store)
     store.forget_user("ann")
-    older = store.live_state()
+    older = live_state(store)
     publish(store)
     store.forget_item("X")
-    assert store.live_state()[-2:] == (frozenset(), {fingerprint("X")})
-    assert store.live_state(older.build.revision).erased_users == {fingerprint("ann")}
+    assert live_state(store).exclusions[-2:] == (frozenset(), {fingerprint("X")})
+    assert live_state(store, older.build.revision).exclusions.erased_users == {fingerprint("ann")}
     store.rollback()
-    assert store.live_state().erased_users == {fingerprint("ann")}
+    assert live_state(store).exclusions.erased_users == {fingerprint("ann")}
 
 
 def test_hiding_and_blocking_are_changes_that_can_be_undone(store):
@@ -91,16 +104,16 @@ def test_hiding_and_blocking_are_changes_that_can_be_undone(store):
         (lambda: store.unblock_query("X"), {"A", "a "}, {"tent pegs"}),
         (lambda: (store.show_item("A"), store.hide_item("A", 7)), {"7", "A", "a "}, {"tent pegs"}),
     ]
-    state = store.live_state()
+    state = live_state(store)
     for step, hidden, blocked in steps:
-        revision, count = store.revision(), changes.count()
+        revision, count = live_state(store).revision, changes.count()
         step()
-        state = store.live_state(earlier=state)
-        assert state == store.live_state()
-        assert (state.hidden, state.blocked) == (hidden, blocked)
-        assert state.revision == store.revision() > revision
+        state = live_state(store, earlier=state)
+        assert state == live_state(store)
+        assert state.exclusions[:2] == (hidden, blocked)
+        assert state.revision == live_state(store).revision > revision
         assert changes.count() > count
-    assert store.snapshot().blocked == {"tent pegs"}
+    assert snapshot_of(store).blocked == {"tent pegs"}
 
 
 def test_dropping_builds_clears_the_sqlite_files(sqlite_store, tmp_path):
@@ -113,7 +126,7 @@ def test_dropping_builds_clears_the_sqlite_files(sqlite_store, tmp_path):
     sqlite_store.forget_user("private")
     build = publish(sqlite_store)
     assert b"private" in files()
-    sqlite_store.drop_builds_before(build.revision)
+    job._drop_builds_before(database_of(sqlite_store), build.revision)
     assert b"private" not in files()
     assert b"illness" not in files()
 
@@ -122,8 +135,8 @@ def test_a_frame_is_not_taken_for_its_column_names(sqlite_store):
     fill(sqlite_store)
     users = sqlite_store.ratings()[["user"]]
     for call in sqlite_store.forget_user, sqlite_store.hide_item, sqlite_store.block_query:
-        with pytest.raises(recsim.InputError, match="one of its columns"):
+        with pytest.raises(recsim.InputError, match="one column"):
             call(users)
-    assert sqlite_store.revision() == 0
+    assert live_state(sqlite_store).revision == 0
     sqlite_store.forget_user(users["user"])
     assert stored(sqlite_store) == {}

@@ -1,6 +1,6 @@
 import pandas as pd
 
-from tests.store.helpers import counts
+from tests.store.helpers import counts, snapshot_of
 
 
 def test_items_merge_by_column(store):
@@ -18,7 +18,7 @@ def test_items_merge_by_column(store):
 def test_the_last_of_an_items_rows_wins(sqlite_store):
     rows = [{"item": "A", "title": "old", "brand": "x"}, {"item": "A", "title": "new"}]
     sqlite_store.add_items(rows)
-    catalogue = sqlite_store.snapshot().catalogue
+    catalogue = snapshot_of(sqlite_store).catalogue
     assert (catalogue.keys, catalogue.columns) == (["A"], {"title": ["new"], "brand": ["x"]})
 
 
@@ -26,9 +26,9 @@ def test_more_items_than_one_statement_holds(store):
     titles = {f"sku-{number}": f"Thing {number}" for number in range(10_050)}
     assert store.add_items(titles.items()).added == len(titles)
     assert store.titles(titles) == titles
-    assert len(store.snapshot().ratings.items) == 0
+    assert len(snapshot_of(store).ratings.items) == 0
 
 
 def test_without_items_there_is_no_catalogue(sqlite_store):
-    assert sqlite_store.snapshot().catalogue is None
+    assert snapshot_of(sqlite_store).catalogue is None
     assert sqlite_store.items().empty

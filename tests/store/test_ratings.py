@@ -12,9 +12,20 @@ from hypothesis import strategies as st
 import recsim
 from recsim.data.times import NO_TIME
 from recsim.files.collect import collect_ratings
-from recsim.runtime.workers import Workers
-from recsim.store import importing, matrix, spool
-from tests.store.helpers import NEW, OLD, counts, sql, stored
+from recsim.store import schema
+from recsim.store.bulk import importing, matrix, spool
+from recsim.store.tables import keys
+from recsim.store.tables.ratings import packed_history
+from tests.store.helpers import (
+    NEW,
+    OLD,
+    counts,
+    database_of,
+    history,
+    snapshot_of,
+    sql,
+    stored,
+)
 
 AWKWARD = ["007", "7", "NA", "1e3", "abc", "ABC", "abc ", "ábc", "🎬", "a'b\"\\%s?:x", "é" * 256]
 
@@ -54,7 +65,7 @@ def test_the_rules_equal_a_plain_dict(store):
         assert expected == {
             (user, item): (rating, None if time == NO_TIME else time / 1e6)
             for user in (own + "a", own + "b")
-            for item, rating, time in store.history(user)
+            for item, rating, time in history(store, user)
         }
         everything.update(expected)
 
@@ -82,34 +93,35 @@ def test_ids_stay_exact(store):
     for key in AWKWARD:
         store.rate(key, "7", 2)
     assert stored(store).keys() == {(user, item) for user in AWKWARD for item in (user, "7")}
-    assert {item for item, _, _ in store.history("abc ")} == {"abc ", "7"}
+    assert {item for item, _, _ in history(store, "abc ")} == {"abc ", "7"}
 
 
 def test_an_impossible_id_finds_nothing(store):
     store.rate("a", "X")
     for key in "a\0", "\ud800", "a" * 100_000, "":
-        assert store.history(key) == []
+        assert history(store, key) == []
         assert not store.remove_rating(key, "X")
         assert store.titles([key]) == {}
 
 
 def test_a_packed_history_names_items_by_numbers_that_are_never_reused(store):
     store.add_ratings([("a", f"i{item}", item, OLD) for item in range(3000)] + [("A", "last")])
-    before = dict(zip(*store.item_numbers(), strict=True))
+    database = database_of(store)
+    before = database.read(keys.find, schema.items, ["last"])
     store.forget_item("last")
     store.rate("A", "new", time=NEW)
-    number_of = dict(zip(*store.item_numbers(), strict=True))
-    assert number_of["new"] not in before.values()
-    found = store.packed_history("a")[["item_id", "rating", "time"]].tolist()
+    number_of = database.read(keys.find, schema.items, ["new", *(f"i{n}" for n in range(3000))])
+    assert number_of["new"] > before["last"]
+    found = packed_history(database, "a")[["item_id", "rating", "time"]].tolist()
     assert set(found) == {(number_of[f"i{item}"], item, OLD * 10**6) for item in range(3000)}
-    assert np.isnan(store.packed_history("A")["rating"]).tolist() == [True]
-    assert len(store.packed_history("nobody")) == len(store.packed_history("\0")) == 0
+    assert np.isnan(packed_history(database, "A")["rating"]).tolist() == [True]
+    assert len(packed_history(database, "nobody")) == len(packed_history(database, "\0")) == 0
 
 
 def test_removing_a_rating(store):
     store.add_ratings([(1, "X"), (1, "Y"), (2, "Z")])
     assert [store.remove_rating("2", "Z"), store.remove_rating(2, "Z")] == [True, False]
-    ratings = store.snapshot().ratings
+    ratings = snapshot_of(store).ratings
     assert (ratings.users.ids(), ratings.items.ids(), ratings.times) == ([1], ["X", "Y"], None)
 
 
@@ -196,7 +208,7 @@ def test_large_imports_and_their_snapshot_equal_the_rules_in_memory(store, monke
     expected = collect_ratings(pd.concat([first, second, third]))
     assert added == len(expected)
     for threads in 1, 3:
-        found = store.snapshot(workers=Workers(threads)).ratings
+        found = snapshot_of(store, threads=threads).ratings
         assert (found.users.ids(), found.items.ids()) == (
             expected.users.ids(),
             expected.items.ids(),

@@ -1,3 +1,4 @@
+import time
 from datetime import timedelta
 
 import pandas as pd
@@ -5,7 +6,14 @@ import pytest
 
 import recsim
 from recsim.data.searches import ABSENT
-from tests.store.helpers import NEW, OLD, counts, dump, logged
+from tests.store.helpers import (
+    NEW,
+    OLD,
+    counts,
+    dump,
+    logged,
+    snapshot_of,
+)
 
 
 def log(*rows):
@@ -32,7 +40,7 @@ def test_a_logged_search_is_a_row_a_click(store, database_url):
     long = "é" * 1000
     store.log_search("tent", user="ann", clicked=["A", "B"], results=12, session="secret")
     store.log_search(long, results=0)
-    found = store.snapshot().searches
+    found = snapshot_of(store).searches
     rows = pd.DataFrame({n: getattr(found, n) for n in ("user", "session", "time", "results")})
     anonymous, known = rows.drop_duplicates().sort_values("user").itertuples()
     assert (anonymous.user, anonymous.session, anonymous.results) == (ABSENT, ABSENT, 0)
@@ -53,7 +61,7 @@ def test_the_window_and_pruning_spare_rows_without_a_time(store, database_url):
     rows = ("stale", "A", "ann", OLD), ("fresh", "B", None, NEW), ("timeless", None, None, None)
     store.add_searches(log(*rows, ("fresh", "A", "ann", OLD)))
     kept = [("fresh", "B", 1), ("timeless", "", 1)]
-    assert logged(store, searches_since=NEW * 10**6) == kept
+    assert logged(store, queries={"window_days": int(time.time() - NEW) // 86_400 + 1}) == kept
     assert store.prune_searches(NEW) == 2
     assert logged(store) == kept
     assert "stale" not in dump(database_url)

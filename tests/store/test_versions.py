@@ -14,7 +14,13 @@ from alembic.migration import MigrationContext
 import recsim
 from recsim.store import schema
 from recsim.store.export import include_object
-from tests.store.helpers import engine_of, sql
+from recsim.store.tables import state
+from tests.store.helpers import (
+    database_of,
+    engine_of,
+    history,
+    sql,
+)
 
 
 def differences(url, metadata, **options):
@@ -64,7 +70,7 @@ def test_workers_may_all_migrate_at_once(database_url):
         with recsim.Store(database_url) as store:
             store.migrate()
             store.rate(number, "X")
-            return store.identity()
+            return database_of(store).read(state.get, "identity").word
 
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(start_up, range(4)))) == 1
@@ -86,7 +92,7 @@ def test_each_side_that_is_too_old_says_what_to_do(store, database_url):
     sql(database_url, f"UPDATE {schema.VERSION_TABLE} SET version_num = '0000'")
     with recsim.Store(database_url) as other:
         with pytest.raises(recsim.SchemaError, match=r"database is too old.*recsim migrate"):
-            other.history("a")
+            history(other, "a")
         sql(database_url, f"UPDATE {schema.VERSION_TABLE} SET version_num = '9999'")
         for call in other.builds, other.migrate:
             with pytest.raises(recsim.SchemaError, match=r"library is too old.*Upgrade recsim"):
@@ -97,7 +103,7 @@ def test_only_migrating_creates_a_sqlite_file(tmp_path):
     store = recsim.Store(f"sqlite:///{tmp_path}/shop.db")
     for call in (
         store.ratings,
-        store.revision,
+        store.builds,
         lambda: store.rate(1, 2),
         lambda: recsim.rebuild(store),
     ):
@@ -120,7 +126,7 @@ def test_a_current_database_needs_neither_alembic_nor_pandas(sqlite_store, tmp_p
     script = """
 import sys, recsim
 store = recsim.Store(sys.argv[1])
-store.migrate(), store.rate("a", "X"), store.snapshot(), store.history("a"), store.live_state()
+store.migrate(), store.rate("a", "X"), store.hide_item("X"), store.builds()
 assert not {"alembic", "pandas"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script, f"sqlite:///{tmp_path}/shop.db"], check=True)

@@ -15,9 +15,10 @@ from recsim.model import Model
 from recsim.ranking.view import BuildView
 from recsim.runtime.extras import require
 from recsim.runtime.files import replacing
-from recsim.store.builds import Build
-from recsim.store.loading import exclusions_of, load_build
-from recsim.store.store import Store
+from recsim.store.build_cache import load_build
+from recsim.store.store import Store, storage_of
+from recsim.store.tables.builds import Build
+from recsim.store.tables.exclusions import live_state
 
 
 def write_report(store: Store, path: str | os.PathLike[str], *, accuracy: bool = True) -> Path:
@@ -25,8 +26,7 @@ def write_report(store: Store, path: str | os.PathLike[str], *, accuracy: bool =
 
     Measuring accuracy takes about as long as a rebuild; `accuracy=False` leaves it out.
     """
-    if not isinstance(store, Store):
-        raise InputError(f"write_report takes a recsim.Store, not a {type(store).__name__}.")
+    storage_of(store)
     jinja2 = require("jinja2", "report")
     require("matplotlib", "report")
     environment = jinja2.Environment(
@@ -41,10 +41,11 @@ def write_report(store: Store, path: str | os.PathLike[str], *, accuracy: bool =
 
 
 def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
-    state = store.live_state()
+    database = storage_of(store).database
+    state = database.read(live_state)
     if (build := state.build) is None:
         raise NotBuiltError("There is no build to report on. Run `recsim rebuild` first.")
-    survey = Survey(BuildView(load_build(store, build), exclusions_of(state)))
+    survey = Survey(BuildView(load_build(database, build), state.exclusions))
     return {
         "build": build,
         "written": datetime.now(UTC),
@@ -61,7 +62,9 @@ def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
 
 def _accuracy(store: Store, build: Build) -> dict[str, Any]:
     config = load_config(build.info["settings"])
-    if build.info["application_ratings"] and store.has_own_ratings and not config.store.ratings:
+    if build.info["application_ratings"] and not (
+        storage_of(store).application or config.store.ratings
+    ):
         return {
             "problem": "The build was made from the application's own ratings. "
             "Call write_report with a Store that reads them."
@@ -90,7 +93,7 @@ def _change(store: Store, build: Build, survey: Survey) -> dict[str, Any] | None
     if earlier is None:
         return None
     try:
-        parts = load_build(store, earlier)
+        parts = load_build(storage_of(store).database, earlier)
     except DamagedBuildError as error:
         return {"build": earlier, "problem": str(error)}
     drift = figures.drift(survey, Model(parts, survey.model.exclusions()))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -13,19 +13,14 @@ from recsim.data.times import NO_TIME
 CONNECT_SECONDS = 10
 
 
-class Merge(NamedTuple):
-    """What becomes of a record whose key is taken."""
-
-    # SQL over `{old[column]}` and `{new[column]}`. Once true it must stay true
-    # as the columns change one by one, for MySQL tests it anew for each. None: keep the old row.
-    replace_if: str | None
-
-
-KEEP = Merge(None)
+# When a record replaces the row that has its key: SQL over `{old[column]}` and `{new[column]}`.
+# Once true it must stay true as the columns change one by one, for MySQL tests it anew for each.
+Merge = str | None
+KEEP = None
 
 
 class Dialect(ABC):
-    one_writer = False  # Whether a write transaction locks out every other.
+    in_process = False  # Not a server: one writer at a time, and file locks that a fork copies.
     # The number of rows to check it by (NULL where it is sure to be right), and their `packed`
     # values end to end.
     select_joined: str
@@ -62,10 +57,6 @@ class Dialect(ABC):
 
         Returns the number inserted or, where all keys are taken, the number replaced.
         """
-
-    @abstractmethod
-    def insert_missing(self, table: sa.Table) -> sa.Insert:
-        """An INSERT that passes over rows whose key is taken."""
 
     @abstractmethod
     def replace_table(
@@ -112,7 +103,7 @@ class Dialect(ABC):
         """Tell the planner of an import, where it wouldn't notice in time."""
 
     def fetch_on(self, connection: sa.Connection, sql: str, *parameters: Any) -> list[Any]:
-        return self.fetch(connection.connection.driver_connection, sql, parameters)
+        return self.fetch(driver_of(connection), sql, parameters)
 
     def without_transaction(self, driver_connection: Any) -> AbstractContextManager[None]:
         """Spare a lone statement its BEGIN and ROLLBACK, where that is free."""
@@ -132,6 +123,17 @@ class Dialect(ABC):
         """Conditions that cut a table into blocks by where rows lie, if the database can."""
         return None
 
+    def in_memory(self, url: sa.URL) -> bool:
+        return False
+
+    def explain(self, reason: str) -> str:
+        """The driver's reason for a failure, with what it leaves unsaid."""
+        return reason
+
+    def export_type(self, dialect: sa.Dialect, type_: Any, *, indexed: bool) -> Any:
+        """The column for text or UUIDs, in which ids that differ stay apart."""
+        return sa.Text()
+
     def lacks_file(self, engine: sa.Engine) -> bool:
         """Whether connecting would create the database."""
         return False
@@ -139,6 +141,10 @@ class Dialect(ABC):
     def scrub(self, connection: sa.Connection) -> bool:
         """Clear deleted data out of the files, where a client can. False: try again."""
         return True
+
+
+def driver_of(connection: sa.Connection) -> Any:
+    return connection.connection.driver_connection
 
 
 def column_values(records: np.ndarray, column: sa.Column[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -172,11 +178,11 @@ def changing_columns(table: sa.Table) -> list[str]:
 
 def on_conflict(table: sa.Table, merge: Merge) -> str:
     """The clause that SQLite and PostgreSQL share."""
-    if merge.replace_if is None:
+    if merge is KEEP:
         return "ON CONFLICT DO NOTHING"
     key = ", ".join(table.primary_key.columns.keys())
     changes = ", ".join(f"{name} = excluded.{name}" for name in changing_columns(table))
-    wins = condition(table, merge.replace_if, f"{table.name}.{{}}", "excluded.{}")
+    wins = condition(table, merge, f"{table.name}.{{}}", "excluded.{}")
     return f"ON CONFLICT ({key}) DO UPDATE SET {changes} WHERE {wins}"
 
 

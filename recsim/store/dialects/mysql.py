@@ -9,19 +9,12 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import LONGTEXT
 
+from recsim.limits import MAX_ID_BYTES
 from recsim.runtime.extras import require
-from recsim.store.dialects.base import (
-    CONNECT_SECONDS,
-    Dialect,
-    Merge,
-    changing_columns,
-    condition,
-    fields,
-    insert_into,
-    literals,
-    server_lock,
-)
+from recsim.store.dialects import base
+from recsim.store.dialects.base import CONNECT_SECONDS, KEEP, Dialect, Merge, server_lock
 
 _SETTINGS = {"connect_timeout": str(CONNECT_SECONDS), "charset": "utf8mb4"}
 # A connection whose packets vanish then ends within about half a minute.
@@ -74,20 +67,24 @@ class Mysql(Dialect):
         self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
     ) -> int:
         verb, ending = "INSERT", ""
-        if merge.replace_if is None:
+        if merge is KEEP:
             verb = "INSERT IGNORE"
         else:
-            wins = condition(table, merge.replace_if, "{}", "VALUES({})")
+            wins = base.condition(table, merge, "{}", "VALUES({})")
             ending = "ON DUPLICATE KEY UPDATE " + ", ".join(
-                f"{name} = IF({wins}, VALUES({name}), {name})" for name in changing_columns(table)
+                f"{name} = IF({wins}, VALUES({name}), {name})"
+                for name in base.changing_columns(table)
             )
         written = 0
         for start in range(0, len(records), _ROWS_A_STATEMENT):
             part = records[start : start + _ROWS_A_STATEMENT]
             packed = part.tobytes().hex(" ", part.itemsize).replace(" ", "' X'")
-            columns = [f"X'{packed}'".split(), *(literals(part, c) for c in fields(table))]
+            columns = [
+                f"X'{packed}'".split(),
+                *(base.literals(part, c) for c in base.fields(table)),
+            ]
             values = "),(".join(map(",".join, zip(*columns, strict=True)))
-            statement = f"{verb} {insert_into(table)} VALUES ({values}) {ending}"
+            statement = f"{verb} {base.insert_into(table)} VALUES ({values}) {ending}"
             count = connection.exec_driver_sql(statement).rowcount
             # An upsert counts a replaced row twice, and any other row once.
             written += count - len(part) if ending else count
@@ -118,10 +115,6 @@ class Mysql(Dialect):
             connection.exec_driver_sql(f"{insert} ({'),('.join(some)})")
         return dict(self.find_keys(connection, table, columns["key"], hold=True))
 
-    def insert_missing(self, table: sa.Table) -> sa.Insert:
-        # IGNORE would also cut a long id, but those are refused before they get here.
-        return table.insert().prefix_with("IGNORE")
-
     def replace_table(
         self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
     ) -> None:
@@ -131,6 +124,10 @@ class Mysql(Dialect):
         connection.exec_driver_sql(f"DROP TABLE IF EXISTS {aside}")  # Left by a crash.
         connection.exec_driver_sql(f"RENAME TABLE {make_room}{quoted(new)} TO {quoted(old)}")
         connection.exec_driver_sql(f"DROP TABLE IF EXISTS {aside}")
+
+    def export_type(self, dialect: sa.Dialect, type_: Any, *, indexed: bool) -> Any:
+        collation = f"utf8mb4_{'nopad' if getattr(dialect, 'is_mariadb', False) else '0900'}_bin"
+        return sa.String(MAX_ID_BYTES, collation) if indexed else LONGTEXT(collation=collation)
 
     def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
         rows = super().fetch(driver_connection, sql, parameters)

@@ -8,21 +8,10 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import insert
 
 from recsim.runtime.extras import require
-from recsim.store.dialects.base import (
-    CONNECT_SECONDS,
-    KEEP,
-    Dialect,
-    Merge,
-    column_values,
-    fields,
-    insert_into,
-    literals,
-    on_conflict,
-    server_lock,
-)
+from recsim.store.dialects import base
+from recsim.store.dialects.base import CONNECT_SECONDS, KEEP, Dialect, Merge, driver_of, server_lock
 
 _SETTINGS = {
     "connect_timeout": str(CONNECT_SECONDS),
@@ -60,12 +49,12 @@ class Postgres(Dialect):
     @contextmanager
     def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[None]:
         level = "READ COMMITTED" if write else "REPEATABLE READ"
-        with _autocommit(_driver(connection), False), connection.begin():
+        with _autocommit(driver_of(connection), False), connection.begin():
             connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {level}")
             yield
 
     def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
-        return not _driver(connection).autocommit
+        return not driver_of(connection).autocommit
 
     def is_contention(self, error: BaseException) -> bool:
         return (getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)) in _CONTENTION
@@ -82,7 +71,11 @@ class Postgres(Dialect):
     def write_records(
         self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
     ) -> int:
-        if merge != KEEP or len(records) < _LEAST_TO_COPY or connection.dialect.driver != "psycopg":
+        if (
+            merge is not KEEP
+            or len(records) < _LEAST_TO_COPY
+            or connection.dialect.driver != "psycopg"
+        ):
             return _insert(connection, table, records, merge)
         # COPY is much faster, but fails on a key that is taken. A sample shows whether to try it.
         sample = records[:: len(records) // _SAMPLE]
@@ -134,9 +127,6 @@ class Postgres(Dialect):
             for first in range(0, pages, _PAGES_A_BLOCK)
         ]
 
-    def insert_missing(self, table: sa.Table) -> sa.Insert:
-        return insert(table).on_conflict_do_nothing()
-
     def insert_rows(
         self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]
     ) -> None:
@@ -144,7 +134,10 @@ class Postgres(Dialect):
             super().insert_rows(connection, table, rows)
             return
         name = connection.dialect.identifier_preparer.format_table(table)
-        with _driver(connection).cursor() as cursor, cursor.copy(f"COPY {name} FROM STDIN") as copy:
+        with (
+            driver_of(connection).cursor() as cursor,
+            cursor.copy(f"COPY {name} FROM STDIN") as copy,
+        ):
             for row in rows:
                 copy.write_row(row)
 
@@ -165,6 +158,9 @@ class Postgres(Dialect):
         else:
             old.drop(connection, checkfirst=True)
             connection.exec_driver_sql(f"ALTER TABLE {quoted(new)} RENAME TO {quoted(old)}")
+
+    def export_type(self, dialect: sa.Dialect, type_: Any, *, indexed: bool) -> Any:
+        return sa.Uuid(as_uuid=False) if type_ is sa.Uuid else sa.Text()
 
     def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
         if not hasattr(driver_connection, "pgconn"):  # Not psycopg 3.
@@ -188,10 +184,6 @@ class Postgres(Dialect):
         return True
 
 
-def _driver(connection: sa.Connection) -> Any:
-    return connection.connection.driver_connection
-
-
 @contextmanager
 def _autocommit(driver: Any, wanted: bool) -> Iterator[None]:
     before = driver.autocommit
@@ -208,17 +200,18 @@ def _key_is(table: sa.Table, record: np.void) -> str:
 
 
 def _insert(connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge) -> int:
-    columns, size = fields(table), records.itemsize
+    columns, size = base.fields(table), records.itemsize
     names = ", ".join(column.name for column in columns)
     arrays = ", ".join(f"CAST(%s AS {c.type.compile(connection.dialect)}[])" for c in columns)
     statement = (
-        f"INSERT {insert_into(table)} "
+        f"INSERT {base.insert_into(table)} "
         f"SELECT substr(CAST(%s AS bytea), CAST(n AS int) * {size} - {size - 1}, {size}), {names} "
-        f"FROM unnest({arrays}) WITH ORDINALITY AS given({names}, n) {on_conflict(table, merge)}"
+        f"FROM unnest({arrays}) WITH ORDINALITY AS given({names}, n) "
+        + base.on_conflict(table, merge)
     )
     written = 0
     for part in np.split(records, range(_ROWS_A_STATEMENT, len(records), _ROWS_A_STATEMENT)):
-        values = part.tobytes(), *(f"{{{','.join(literals(part, c))}}}" for c in columns)
+        values = part.tobytes(), *(f"{{{','.join(base.literals(part, c))}}}" for c in columns)
         written += connection.exec_driver_sql(statement, values).rowcount
     return written
 
@@ -226,18 +219,18 @@ def _insert(connection: sa.Connection, table: sa.Table, records: np.ndarray, mer
 def _copy(connection: sa.Connection, table: sa.Table, records: np.ndarray) -> None:
     names = ", ".join(table.info["record"].names)
     copying = f"COPY {table.name} (packed, {names}) FROM STDIN (FORMAT binary)"
-    with _driver(connection).cursor() as cursor, cursor.copy(copying) as copy:
+    with driver_of(connection).cursor() as cursor, cursor.copy(copying) as copy:
         copy.write(_COPY_START)
         # The server works on one part while the next is made.
         for part in np.split(records, range(_ROWS_A_STATEMENT, len(records), _ROWS_A_STATEMENT)):
-            copy.write(_copy_rows(part, fields(table)))
+            copy.write(_copy_rows(part, base.fields(table)))
         copy.write(_COPY_END)
 
 
 def _copy_rows(records: np.ndarray, columns: list[sa.Column[Any]]) -> bytes:
     """Binary COPY: a row is its number of fields, then each one's length and big-endian value."""
     cells = {"packed": (records.view(f"V{records.itemsize}"), np.zeros(len(records), bool))}
-    cells |= {column.name: column_values(records, column) for column in columns}
+    cells |= {column.name: base.column_values(records, column) for column in columns}
     layout: list[tuple[str, Any]] = [("fields", ">i2")]
     for name, (values, _) in cells.items():
         layout += [(f"{name} length", ">i4"), (name, values.dtype.newbyteorder(">"))]

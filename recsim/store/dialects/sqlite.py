@@ -12,24 +12,19 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import sqlalchemy as sa
-from sqlalchemy.dialects.sqlite import insert
 
 from recsim.data.times import NO_TIME
 from recsim.errors import DatabaseError
-from recsim.store.dialects.base import Dialect, Merge, fields, insert_into, on_conflict
+from recsim.store.dialects.base import Dialect, Merge, driver_of, fields, insert_into, on_conflict
 
 # Running a statement costs more than a row does, so each one carries many.
 _ROWS_A_STATEMENT = 120
 _ROWS_A_BLOCK = 500_000
-
-
-def is_in_memory(url: sa.URL) -> bool:
-    path = url.database or ":memory:"
-    return path in (":memory:", "file::memory:") or url.query.get("mode") == "memory"
+_memory_locks: WeakKeyDictionary[sa.Engine, dict[str, threading.Lock]] = WeakKeyDictionary()
 
 
 class Sqlite(Dialect):
-    one_writer = True
+    in_process = True
     # In a UTF-16 file, group_concat converts the bytes as if they were text. -1 fails the check.
     select_joined = (
         "SELECT CASE WHEN length(CAST('a' AS BLOB)) > 1 THEN -1 END, "
@@ -37,13 +32,8 @@ class Sqlite(Dialect):
     )
     json_array = "json_group_array"
 
-    def __init__(self) -> None:
-        self._memory_locks: WeakKeyDictionary[sa.Engine, dict[str, threading.Lock]] = (
-            WeakKeyDictionary()
-        )
-
     def create_engine(self, url: sa.URL) -> sa.Engine:
-        if is_in_memory(url):
+        if self.in_memory(url):
             return sa.create_engine(
                 url, poolclass=sa.StaticPool, connect_args={"check_same_thread": False}
             )
@@ -53,20 +43,26 @@ class Sqlite(Dialect):
         sa.event.listen(engine, "connect", _configure)
         return engine
 
+    def in_memory(self, url: sa.URL) -> bool:
+        path = url.database or ":memory:"
+        return path in (":memory:", "file::memory:") or url.query.get("mode") == "memory"
+
+    def explain(self, reason: str) -> str:
+        # All that it says when it can't size a side file.
+        return reason + ". Check whether the disk is full." * (reason == "disk I/O error")
+
     def lacks_file(self, engine: sa.Engine) -> bool:
         url = engine.url
-        if is_in_memory(url) or "uri" in url.query:
-            return False
-        return not os.path.exists(str(url.database))
+        return not (self.in_memory(url) or "uri" in url.query or os.path.exists(str(url.database)))
 
     @contextmanager
     def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[None]:
-        with _legacy_control(_driver(connection)), connection.begin():
+        with _legacy_control(driver_of(connection)), connection.begin():
             _begin(connection, write=write)
             yield
 
     def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
-        driver = _driver(connection)
+        driver = driver_of(connection)
         if getattr(driver, "autocommit", None) is True:
             return False
         if driver.isolation_level is None and not driver.in_transaction:
@@ -83,8 +79,8 @@ class Sqlite(Dialect):
         import filelock
 
         with ExitStack() as stack:
-            if is_in_memory(engine.url):
-                lock = self._memory_locks.setdefault(engine, {}).setdefault(name, threading.Lock())
+            if self.in_memory(engine.url):
+                lock = _memory_locks.setdefault(engine, {}).setdefault(name, threading.Lock())
                 if held := lock.acquire(blocking=False):
                     stack.callback(lock.release)
             else:
@@ -105,7 +101,7 @@ class Sqlite(Dialect):
         names = table.info["record"].names
         whole = len(records) - len(records) % _ROWS_A_STATEMENT
         written = 0
-        with closing(_driver(connection).cursor()) as cursor:
+        with closing(driver_of(connection).cursor()) as cursor:
             for part, rows in ((records[:whole], _ROWS_A_STATEMENT), (records[whole:], 1)):
                 if len(part):
                     cursor.executemany(
@@ -124,7 +120,7 @@ class Sqlite(Dialect):
             f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {','.join([row] * len(keys))}"
         )
         values = list(chain.from_iterable(zip(*columns.values(), strict=True)))
-        last = _driver(connection).execute(insert, values).lastrowid
+        last = driver_of(connection).execute(insert, values).lastrowid
         return dict(zip(keys, range(last - len(keys) + 1, last + 1), strict=True))
 
     def cut_up(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
@@ -140,9 +136,6 @@ class Sqlite(Dialect):
             starts.append(start)
         ends = [start - 1 for start in starts[1:]] + [2**63 - 1]
         return [f"rowid BETWEEN {start} AND {end}" for start, end in zip(starts, ends, strict=True)]
-
-    def insert_missing(self, table: sa.Table) -> sa.Insert:
-        return insert(table).on_conflict_do_nothing()
 
     def insert_rows(
         self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]
@@ -187,7 +180,7 @@ class Sqlite(Dialect):
 
     def scrub(self, connection: sa.Connection) -> bool:
         # secure_delete would miss the copies that splitting a page leaves in its unused part.
-        driver = _driver(connection)
+        driver = driver_of(connection)
         with _legacy_control(driver):
             driver.execute("VACUUM")
             return not driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
@@ -204,10 +197,6 @@ def _configure(driver: sqlite3.Connection, _: object) -> None:
     driver.execute(f"PRAGMA journal_size_limit = {64 << 20}")
     # Some builds default to ON, which writes zeros over every pruned build.
     driver.execute("PRAGMA secure_delete = FAST")
-
-
-def _driver(connection: sa.Connection) -> Any:
-    return connection.connection.driver_connection
 
 
 @contextmanager
@@ -234,32 +223,29 @@ def _pragma(connection: sa.Connection, name: str) -> Any:
 
 def _begin(connection: sa.Connection, *, write: bool) -> None:
     # The driver begins nothing before a SELECT, and a reader that turns writer can't wait.
-    if not _driver(connection).in_transaction:
+    if not driver_of(connection).in_transaction:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
 
 @lru_cache
 def _insert(table: sa.Table, rows: int, merge: Merge) -> str:
-    """The parameters come a column at a time, `packed` first. NaN binds as NULL."""
-
-    def values(row: int) -> str:
-        cells = []
-        for at, column in enumerate([table.c.packed, *fields(table)]):
-            mark = f"?{1 + at * rows + row}"
-            nullable_time = column.name == "time" and column.nullable
-            cells.append(f"nullif({mark}, {NO_TIME})" if nullable_time else mark)
-        return f"({', '.join(cells)})"
-
-    every = ", ".join(map(values, range(rows)))
+    """NaN binds as NULL. Numbered marks would be several times slower from Python 3.12 on."""
+    marks = (
+        f"nullif(?, {NO_TIME})" if c.name == "time" and c.nullable else "?" for c in fields(table)
+    )
+    every = ", ".join([f"(?, {', '.join(marks)})"] * rows)
     # FAIL spares a journal for each statement. Any error rolls the transaction back anyway.
     return f"INSERT OR FAIL {insert_into(table)} VALUES {every} {on_conflict(table, merge)}"
 
 
 def _parameters(groups: np.ndarray, names: Sequence[str]) -> Iterator[list[Any]]:
-    columns = [groups[name] for name in names]
-    for packed, *values in zip(groups.view(f"V{groups.itemsize}"), *columns, strict=True):
+    width = len(names) + 1
+    parameters: list[Any] = [None] * (groups.shape[1] * width)
+    for packed, *values in zip(
+        groups.view(f"V{groups.itemsize}"), *(groups[n] for n in names), strict=True
+    ):
         # The driver binds a bytearray at once, and looks for an adapter for bytes.
-        parameters = list(map(bytearray, packed.tolist()))
-        for own in values:
-            parameters += own.tolist()
+        parameters[::width] = map(bytearray, packed.tolist())
+        for at, own in enumerate(values, 1):
+            parameters[at::width] = own.tolist()
         yield parameters

@@ -1,6 +1,7 @@
 """From the stored ratings, in the table's order, to the matrix in the order of the ids."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,28 +15,26 @@ from recsim.data.ratings import Ratings
 from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import Vocabulary
 from recsim.runtime.workers import Workers
-from recsim.store import schema, state
-from recsim.store.growing import Columns
-from recsim.store.keys import AllKeys, Texts
-from recsim.store.scanning import scan
+from recsim.store import schema
+from recsim.store.bulk.buffers import ColumnBuffers
+from recsim.store.bulk.scanning import scan
+from recsim.store.tables import state
+from recsim.store.tables.keys import Texts, TextsOf
 
 _ENTRIES_A_BLOCK = 1 << 16  # Its arrays stay in the processor's cache.
 
 
-class Ids(NamedTuple):
+class _NumberedIds(NamedTuple):
     vocabulary: Vocabulary
     position: np.ndarray  # By number.
 
 
-class Unsorted(NamedTuple):
-    users: Ids
-    items: Ids
-    columns: dict[str, np.ndarray]
-
-
-def read(connections: list[sa.Connection], ids: AllKeys, precision: type = np.float32) -> Unsorted:
+def read(
+    connections: list[sa.Connection], texts: TextsOf, precision: type
+) -> Callable[[Workers], Ratings]:
+    """Sorting needs no database, so it is left for the caller to run after the transaction."""
     connection = connections[0]
-    users, items = ids.users, ids.items
+    users, items = texts(schema.users.c.key), texts(schema.items.c.key)
     used_users, used_items = np.zeros(users.last + 1, bool), np.zeros(items.last + 1, bool)
 
     def split(records: np.ndarray) -> dict[str, np.ndarray]:
@@ -53,26 +52,32 @@ def read(connections: list[sa.Connection], ids: AllKeys, precision: type = np.fl
         }
 
     # Users come as runs: a user's number, and how many rows in a row are theirs.
-    columns = Columns(
+    columns = ColumnBuffers(
         {"user": "i4", "length": "i4", "item": "i4", "value": precision, "time": "i8"}
     )
     for block in scan(connections, schema.ratings, range(1, users.last + 1), split):
         columns.extend(block)
-    return Unsorted(
+    return partial(
+        _arrange,
         _ids(users, used_users, state.kind(connection, "user")),
         _ids(items, used_items, state.kind(connection, "item")),
         columns.arrays(),
     )
 
 
-def arrange(unsorted: Unsorted, workers: Workers) -> Ratings:
-    """Empties `unsorted.columns` as it goes, so that only one column is ever held twice."""
-    users, items, columns = unsorted
+def _arrange(
+    users: _NumberedIds, items: _NumberedIds, columns: dict[str, np.ndarray], workers: Workers
+) -> Ratings:
+    """Empties `columns` as it goes, so that only one column is ever held twice."""
     if columns["time"].max(initial=NO_TIME) == NO_TIME:
         del columns["time"]
-    runs = _Runs.of(users.position[columns.pop("user")], columns.pop("length"), users.vocabulary)
-    entries = int(runs.indptr[-1])
-    marks = runs.indptr.searchsorted(np.arange(0, entries, _ENTRIES_A_BLOCK))
+    owners, lengths = users.position[columns.pop("user")], columns.pop("length")
+    by_owner = owners.argsort()
+    starts, lengths = (np.cumsum(lengths, dtype=np.int64) - lengths)[by_owner], lengths[by_owner]
+    first_run = np.r_[0, np.cumsum(np.bincount(owners, minlength=len(users.vocabulary)))]
+    indptr = np.r_[0, np.cumsum(lengths, dtype=np.int64)][first_run]
+    entries, n_items = int(indptr[-1]), len(items.vocabulary)
+    marks = indptr.searchsorted(np.arange(0, entries, _ENTRIES_A_BLOCK))
     blocks = list(pairwise(np.unique(np.append(marks, len(users.vocabulary))).tolist()))
     indices = np.empty(entries, np.int32)
     source = np.empty(entries, np.min_scalar_type(entries))
@@ -82,16 +87,18 @@ def arrange(unsorted: Unsorted, workers: Workers) -> Ratings:
             list(pool.map(function, blocks))
 
     def sort(numbers: np.ndarray, block: tuple[int, int]) -> None:
-        indptr = runs.indptr[block[0] : block[1] + 1]
-        rows = runs.rows_of(*block)
+        own, runs = indptr[block[0] : block[1] + 1], slice(*first_run[list(block)])
+        rows = entries_of(starts[runs], lengths[runs])[1]
         positions = items.position.take(numbers.take(rows))
-        order = _order_in_rows(positions, np.diff(indptr), len(items.vocabulary))
-        indices[indptr[0] : indptr[-1]] = positions.take(order)
-        source[indptr[0] : indptr[-1]] = rows.take(order)
+        cells = np.repeat(np.arange(len(own) - 1) * n_items, np.diff(own))
+        cells += positions
+        order = sort_with_rows(cells, (len(own) * n_items).bit_length())[1]
+        indices[own[0] : own[-1]] = positions.take(order)
+        source[own[0] : own[-1]] = rows.take(order)
 
     def in_order(column: np.ndarray) -> np.ndarray:
         def gather(_: None, block: tuple[int, int]) -> None:
-            span = slice(runs.indptr[block[0]], runs.indptr[block[1]])
+            span = slice(indptr[block[0]], indptr[block[1]])
             column.take(source[span], out=arranged[span], mode="clip")  # "raise" would buffer.
 
         arranged = np.empty_like(column)
@@ -101,40 +108,12 @@ def arrange(unsorted: Unsorted, workers: Workers) -> Ratings:
     for_each_block(sort, columns.pop("item"))
     values = in_order(columns.pop("value"))
     times = in_order(columns.pop("time")) if "time" in columns else None
-    return Ratings(users.vocabulary, items.vocabulary, runs.indptr, indices, values, times)
+    return Ratings(users.vocabulary, items.vocabulary, indptr, indices, values, times)
 
 
-class _Runs(NamedTuple):
-    """The runs, by their users' positions."""
-
-    starts: np.ndarray
-    lengths: np.ndarray
-    first_of_user: np.ndarray
-    indptr: np.ndarray
-
-    @classmethod
-    def of(cls, positions: np.ndarray, lengths: np.ndarray, users: Vocabulary) -> "_Runs":
-        order = positions.argsort()
-        starts = (np.cumsum(lengths, dtype=np.int64) - lengths)[order]
-        lengths = lengths[order]
-        first_of_user = np.r_[0, np.cumsum(np.bincount(positions, minlength=len(users)))]
-        indptr = np.r_[0, np.cumsum(lengths, dtype=np.int64)][first_of_user]
-        return cls(starts, lengths, first_of_user, indptr)
-
-    def rows_of(self, first_user: int, end_user: int) -> np.ndarray:
-        span = slice(self.first_of_user[first_user], self.first_of_user[end_user])
-        return entries_of(self.starts[span], self.lengths[span])[1]
-
-
-def _order_in_rows(positions: np.ndarray, lengths: np.ndarray, n_items: int) -> np.ndarray:
-    cells = np.repeat(np.arange(len(lengths)) * n_items, lengths)
-    cells += positions
-    return sort_with_rows(cells, (len(lengths) * n_items).bit_length())[1]
-
-
-def _ids(keys: Texts, used: np.ndarray, kind: IdKind | None) -> Ids:
+def _ids(keys: Texts, used: np.ndarray, kind: IdKind | None) -> _NumberedIds:
     numbers = np.flatnonzero(used)
     vocabulary, positions = Vocabulary.of(keys.of(numbers), kind or "text")
     by_number = np.zeros(len(used), np.int32)
     by_number[numbers] = positions
-    return Ids(vocabulary, by_number)
+    return _NumberedIds(vocabulary, by_number)

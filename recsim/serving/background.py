@@ -7,8 +7,8 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
-# Hooks before a fork run last-registered first, and errands must finish before its gates close.
-import recsim.store.forking  # noqa: F401
+# Hooks before a fork run last-registered first, and calls must finish before its gates close.
+import recsim.store.connections.forking  # noqa: F401
 
 Result = TypeVar("Result")
 
@@ -16,12 +16,12 @@ _IDLE_SECONDS = 60
 _FORK_PATIENCE_SECONDS = 5
 
 # The threads are daemons, unlike a ThreadPoolExecutor's: a hung one must not hold up the exit.
-_idle_inboxes: list["SimpleQueue[Errand[Any]]"] = []
-_running: set["Errand[Any]"] = set()
+_idle_inboxes: list["SimpleQueue[BackgroundCall[Any]]"] = []
+_running: set["BackgroundCall[Any]"] = set()
 _starting = threading.Lock()
 
 
-class Errand(Generic[Result]):
+class BackgroundCall(Generic[Result]):
     """Runs `function(*arguments)` on another thread, starting now; or on this one, if `here`."""
 
     __slots__ = ("_arguments", "_busy", "_done", "_function", "_result", "error", "started")
@@ -32,7 +32,7 @@ class Errand(Generic[Result]):
         self._function, self._arguments = function, arguments
         self.error: BaseException | None = None
         self._done = False
-        self._busy = threading.Lock()  # An Event would double the cost of an errand.
+        self._busy = threading.Lock()  # An Event would double the cost of a call.
         self._busy.acquire()
         self.started = time.monotonic()
         if here:
@@ -56,25 +56,25 @@ class Errand(Generic[Result]):
             raise self.error
         return self._result
 
-    def _run(self, inbox: "SimpleQueue[Errand[Any]] | None") -> None:
+    def _run(self, inbox: "SimpleQueue[BackgroundCall[Any]] | None") -> None:
         try:
             self._result = self._function(*self._arguments)
         except BaseException as error:
             self.error = error
         _running.discard(self)
         if inbox is not None:
-            _idle_inboxes.append(inbox)  # Before the caller wakes, so its next errand finds it.
+            _idle_inboxes.append(inbox)  # Before the caller wakes, so its next call finds it.
         self._done = True
         self._busy.release()
 
 
-def _new_inbox() -> "SimpleQueue[Errand[Any]]":
-    inbox: SimpleQueue[Errand[Any]] = SimpleQueue()
-    threading.Thread(target=_serve, args=(inbox,), name="recsim-errands", daemon=True).start()
+def _new_inbox() -> "SimpleQueue[BackgroundCall[Any]]":
+    inbox: SimpleQueue[BackgroundCall[Any]] = SimpleQueue()
+    threading.Thread(target=_serve, args=(inbox,), name="recsim-calls", daemon=True).start()
     return inbox
 
 
-def _serve(inbox: "SimpleQueue[Errand[Any]]") -> None:
+def _serve(inbox: "SimpleQueue[BackgroundCall[Any]]") -> None:
     while True:
         try:
             inbox.get(timeout=_IDLE_SECONDS)._run(inbox)
@@ -86,10 +86,10 @@ def _serve(inbox: "SimpleQueue[Errand[Any]]") -> None:
 
 
 def _before_fork() -> None:
-    """Let errands finish: a child would inherit the locks that they hold, and never the threads."""
+    """Let calls finish: a child would inherit the locks that they hold, and never the threads."""
     _starting.acquire()
-    for errand in _running.copy():
-        errand.wait(errand.started + _FORK_PATIENCE_SECONDS - time.monotonic())
+    for call in _running.copy():
+        call.wait(call.started + _FORK_PATIENCE_SECONDS - time.monotonic())
 
 
 def _after_fork_in_child() -> None:

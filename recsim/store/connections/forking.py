@@ -9,11 +9,12 @@ import ctypes
 import os
 import threading
 import time
-from weakref import WeakKeyDictionary
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 import sqlalchemy as sa
 
-from recsim.store.dialects.sqlite import is_in_memory
+from recsim.store import dialects
 
 _WAIT_SECONDS = 2
 
@@ -53,6 +54,7 @@ class Gate:
 _gates: WeakKeyDictionary[sa.Engine, Gate] = WeakKeyDictionary()
 _gates_lock = threading.RLock()
 _closed: list[Gate] = []
+reset_in_children: WeakSet[Any] = WeakSet()  # Whatever has threads or locks, and a `reset`.
 
 
 def gate_of(engine: sa.Engine) -> Gate:
@@ -64,10 +66,10 @@ def gate_of(engine: sa.Engine) -> Gate:
 def _before_fork() -> None:
     _gates_lock.acquire()
     for engine, gate in list(_gates.items()):
-        if engine.dialect.name == "sqlite":
+        if (dialect := dialects.of(engine)).in_process:
             gate.close()
             _closed.append(gate)
-            if isinstance(engine.pool, sa.QueuePool) and not is_in_memory(engine.url):
+            if isinstance(engine.pool, sa.QueuePool) and not dialect.in_memory(engine.url):
                 engine.dispose()
 
 
@@ -81,9 +83,10 @@ def _in_child() -> None:
     global _gates_lock
     _gates_lock = threading.RLock()
     _closed.clear()
-    for engine, gate in list(_gates.items()):
-        gate.reset()
-        if not (engine.dialect.name == "sqlite" and is_in_memory(engine.url)):
+    for holder in [*_gates.values(), *reset_in_children]:
+        holder.reset()
+    for engine in list(_gates):
+        if not dialects.of(engine).in_memory(engine.url):
             # A reference that nothing drops, so that not even the exit closes a connection.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine.pool))
             engine.dispose(close=False)

@@ -9,8 +9,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from recsim.store import dialects
-from recsim.store.scanning import across
-from recsim.store.selects import Selects
+from recsim.store.application.selects import Selects
+from recsim.store.bulk.scanning import across
 
 if TYPE_CHECKING:
     import pandas as pd

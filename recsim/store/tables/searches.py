@@ -6,22 +6,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sqlalchemy as sa
 
+from recsim.arrays.sorting import group
 from recsim.data.cells import MAX_COUNT
 from recsim.data.ids import IdKind, encode
 from recsim.data.searches import ABSENT, SearchLog
 from recsim.data.times import NO_TIME
-from recsim.store import dialects, erasures, keys, schema, state
-from recsim.store.dialects.base import KEEP, Merge
-from recsim.store.growing import Columns
-from recsim.store.importing import Target, anonymise
-from recsim.store.scanning import scan
+from recsim.store import dialects, schema
+from recsim.store.bulk.buffers import ColumnBuffers
+from recsim.store.bulk.importing import Target, anonymise
+from recsim.store.bulk.scanning import scan
+from recsim.store.dialects.base import KEEP
 from recsim.store.schema import queries, searches
+from recsim.store.tables import erasures, keys, state
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # Two logs that hold the same row tell of the same searches, so their counts don't add up.
-_MORE = Merge("{new[count]} >= {old[count]}")
+_MORE = "{new[count]} >= {old[count]}"
 _FIELDS = {name: schema.SEARCH[name] for name in schema.SEARCH.names or ()}
 _KEY = searches.primary_key.columns.keys()
 
@@ -68,14 +70,14 @@ def prune(connection: sa.Connection, before: int) -> int:
 
 
 def read(
-    connections: list[sa.Connection], ids: keys.AllKeys, since: int | None
+    connections: list[sa.Connection], texts_of: keys.TextsOf, since: int | None
 ) -> SearchLog | None:
     """Rows without a time are in every window."""
     connection = connections[0]
-    texts = keys.Texts(connection, queries.c.text)
+    texts = texts_of(queries.c.text)
     if not texts.last:
         return None
-    users, items = ids.users, ids.items
+    users, items = texts_of(schema.users.c.key), texts_of(schema.items.c.key)
 
     def split(records: np.ndarray) -> dict[str, np.ndarray]:
         user, item = records["user_id"], records["item_id"]
@@ -84,10 +86,10 @@ def read(
         return {name: records[name][whole] for name in _FIELDS}
 
     window = None if since is None else f"(time >= {int(since)} OR time = {NO_TIME})"
-    growing = Columns(_FIELDS)
+    buffers = ColumnBuffers(_FIELDS)
     for block in scan(connections, searches, range(-texts.last, users.last + 1), split, window):
-        growing.extend(block)
-    columns = growing.arrays()
+        buffers.extend(block)
+    columns = buffers.arrays()
     if not len(columns["count"]):
         return None
     return SearchLog(
@@ -120,11 +122,9 @@ def _session_numbers(sessions: list[str]) -> np.ndarray:
 
 
 def _distinct(records: np.ndarray) -> np.ndarray:
-    records = records.take(np.lexsort([records[name] for name in reversed(_KEY)]))
-    differs = np.any([records[name][1:] != records[name][:-1] for name in _KEY], axis=0)
-    firsts = np.flatnonzero(np.r_[True, differs])
-    counts = np.add.reduceat(records["count"], firsts, dtype=np.int64)
-    records = records.take(firsts)
+    equal = group(*(records[name] for name in _KEY))
+    counts = equal.reduce(np.add, records["count"].astype(np.int64))
+    records = records.take(equal.firsts())
     records["count"] = np.minimum(counts, MAX_COUNT)
     return records
 

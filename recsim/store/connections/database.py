@@ -4,49 +4,61 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import sqlalchemy as sa
 
 from recsim.errors import DatabaseError, InputError
 from recsim.runtime.progress import log
-from recsim.store import changes, dialects, forking, schema, urls, versions
-from recsim.store.readers import KeptReaders, PooledReaders
+from recsim.store import dialects, schema, versions
+from recsim.store.connections import changes, forking, urls
+from recsim.store.connections.readers import KeptReaders, fetch_pooled
 
 Result = TypeVar("Result")
-Work = Callable[[sa.Connection], Result]
+Work = Callable[..., Result]  # Of a connection, and the arguments that come with the work.
 
 PATIENCE_SECONDS = 1800  # An import of some hundred million rows holds SQLite for minutes.
 _WARN_SECONDS = 20
+_MOST_CONNECTIONS = 4  # For one read. The database has other work too.
 
 
 class Database:
     """Runs work in transactions of its own. Work may be run again, so it must start afresh."""
 
-    def __init__(self, engine: sa.Engine, *, is_own: bool = False) -> None:
+    _has_short_cuts = True  # Whether a lone SELECT may go without a transaction.
+
+    def __init__(self, given: str | sa.URL | sa.Engine) -> None:
+        self.engine = engine = given if isinstance(given, sa.Engine) else urls.open_engine(given)
         refuse_async(engine.dialect)
         urls.refuse_split_password(engine.url)
-        self.engine = engine
         self.dialect = dialects.of(engine)
         self.name = urls.describe(engine.url)
         self.shares_across_threads = not isinstance(engine.pool, sa.SingletonThreadPool)
+        self._is_own = engine is not given
         self._gate = forking.gate_of(engine)
         self._failures = (sa.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
-        is_own_file = is_own and self.dialect.one_writer and isinstance(engine.pool, sa.QueuePool)
-        self._readers = KeptReaders(engine) if is_own_file else PooledReaders(engine)
+        is_own_file = (
+            self._is_own and self.dialect.in_process and not self.dialect.in_memory(engine.url)
+        )
+        self._fetch = KeptReaders(engine).fetch if is_own_file else partial(fetch_pooled, engine)
         self._checked = False
 
-    def read(self, work: Work[Result]) -> Result:
-        self.check_schema()
-        return self.run(work, write=False)
+    def close(self) -> None:
+        if self._is_own:
+            self.engine.dispose()
 
-    def write(self, work: Work[Result]) -> Result:
+    def read(self, work: Work[Result], *arguments: Any) -> Result:
         self.check_schema()
-        return self.run(work, write=True)
+        return self.run(work, *arguments, write=False)
 
-    def change(self, work: Work[Result]) -> Result:
+    def write(self, work: Work[Result], *arguments: Any) -> Result:
+        self.check_schema()
+        return self.run(work, *arguments, write=True)
+
+    def change(self, work: Work[Result], *arguments: Any) -> Result:
         """A write that this process's Recommenders must hear of."""
-        result = self.write(work)
+        result = self.write(work, *arguments)
         self.announce()
         return result
 
@@ -58,18 +70,18 @@ class Database:
             versions.check(self.version(), self.name)
             self._checked = True
 
-    def run(self, work: Work[Result], *, write: bool) -> Result:
+    def run(self, work: Work[Result], *arguments: Any, write: bool) -> Result:
         """One transaction, whatever the state of the schema."""
 
         def attempt() -> Result:
             with self._gate, ExitStack() as stack:
-                return work(self._begin(stack, write=write))
+                return work(self._begin(stack, write=write), *arguments)
 
         return self._patiently(attempt)
 
     def read_in_parallel(self, work: Callable[[list[sa.Connection]], Result], most: int) -> Result:
         """A read over as many connections as can be made to see the same moment."""
-        pool = self.engine.pool
+        pool, most = self.engine.pool, min(most, _MOST_CONNECTIONS)
 
         def attempt() -> Result:
             with self._gate, ExitStack() as stack:
@@ -86,18 +98,18 @@ class Database:
 
     def fetch(self, sql: str, *parameters: Any) -> list[Any]:
         """The rows of one SELECT, by the shortest way: a request is waiting."""
-        if self._checked:
+        if self._checked and self._has_short_cuts:
             try:
                 with self._gate:
-                    return self._readers.fetch(sql, parameters)
+                    return self._fetch(sql, parameters)
             except self._failures as error:
                 self._fail_if_unreachable(error)
         # The long way waits for locks, reconnects and explains a failure.
-        return self.read(lambda connection: self.dialect.fetch_on(connection, sql, *parameters))
+        return self.read(self.dialect.fetch_on, sql, *parameters)
 
     def query(self, select: sa.Select[Any], parameters: dict[str, Any]) -> list[Any]:
         """`fetch`, for a statement of SQLAlchemy's."""
-        if self._checked:
+        if self._checked and self._has_short_cuts:
             try:
                 with (
                     self._gate,
@@ -119,7 +131,7 @@ class Database:
     @contextmanager
     def turn(self, name: str) -> Iterator[None]:
         """Wait for that lock, around one write."""
-        if self.dialect.one_writer:
+        if self.dialect.in_process:
             yield
             return
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -210,9 +222,7 @@ class Database:
 
     def _fail(self, error: BaseException) -> NoReturn:
         self._checked = False  # The tables may have changed under us.
-        reason = " ".join(str(_cause(error)).split())
-        if reason == "disk I/O error":  # All that SQLite says when it can't size a side file.
-            reason += ". Check whether the disk is full."
+        reason = self.dialect.explain(" ".join(str(_cause(error)).split()))
         raise DatabaseError(f"The database {self.name} failed: {reason}") from _cause(error)
 
 

@@ -10,11 +10,12 @@ import sqlalchemy as sa
 from recsim.data.catalogue import Catalogue
 from recsim.data.ids import FROM_KEY, IdKind
 from recsim.files import Reader
-from recsim.store import dialects, keys, state
-from recsim.store.database import Database
-from recsim.store.importing import ImportReport
+from recsim.store import dialects
+from recsim.store.bulk.importing import ImportReport
+from recsim.store.bulk.spool import Spool
+from recsim.store.connections.database import Database
 from recsim.store.schema import catalogue, items
-from recsim.store.spool import Spool
+from recsim.store.tables import keys, state
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Columns:
+class ColumnBuffers:
     """A bytearray grows in place, where joining blocks would hold everything twice."""
 
     def __init__(self, dtypes: Mapping[str, Any]) -> None:
@@ -29,7 +29,7 @@ class Columns:
         return {name: np.frombuffer(self._buffers.pop(name), d) for name, d in self._dtypes.items()}
 
 
-class Codes:
+class KeyCodes:
     """Gives keys the codes 0, 1, 2, ... by first appearance."""
 
     def __init__(self) -> None:

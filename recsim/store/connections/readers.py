@@ -10,24 +10,17 @@ from recsim.store import dialects
 _MOST_KEPT = 8
 
 
-class PooledReaders:
-    """Each read borrows a connection from the Engine's pool."""
-
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine, self._dialect = engine, dialects.of(engine)
-
-    def fetch(self, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
-        pooled = self._engine.raw_connection()
-        try:
-            driver = pooled.driver_connection
-            with self._dialect.without_transaction(driver):
-                return self._dialect.fetch(driver, sql, parameters)
-        except self._engine.dialect.loaded_dbapi.Error as error:
-            if self._engine.dialect.is_disconnect(error, pooled.dbapi_connection, None):
-                pooled.invalidate()
-            raise sa.exc.DBAPIError(sql, None, error) from None
-        finally:
-            pooled.close()
+def fetch_pooled(engine: sa.Engine, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
+    dialect, pooled = dialects.of(engine), engine.raw_connection()
+    try:
+        with dialect.without_transaction(pooled.driver_connection):
+            return dialect.fetch(pooled.driver_connection, sql, parameters)
+    except engine.dialect.loaded_dbapi.Error as error:
+        if engine.dialect.is_disconnect(error, pooled.dbapi_connection, None):
+            pooled.invalidate()
+        raise sa.exc.DBAPIError(sql, None, error) from None
+    finally:
+        pooled.close()
 
 
 class KeptReaders:

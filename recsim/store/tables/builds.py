@@ -4,28 +4,33 @@ import json
 import secrets
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from itertools import islice
-from operator import methodcaller
 from typing import Any
 
 import sqlalchemy as sa
 
 from recsim.data.times import EPOCH, MICROSECOND
-from recsim.errors import DamagedBuildError, DatabaseError, NotBuiltError
-from recsim.store import dialects, state
-from recsim.store.database import Database, Work
+from recsim.errors import DamagedBuildError, DatabaseError, NotBuiltError, RebuildRunningError
+from recsim.store.connections.database import Database, Work
 from recsim.store.schema import builds, chunks
+from recsim.store.tables import state
 
 _CHUNK_BYTES = 1 << 20  # Escaped, it still fits the smallest usual max_allowed_packet.
 _CHUNKS_A_TRANSACTION = 16  # Other writers get their turn in between.
 _WHOLE = builds.select().where(builds.c.size.is_not(None)).order_by(builds.c.id.desc())
+_CHUNKS_FROM = (
+    f"SELECT start, checksum, data FROM {chunks.name} WHERE build_id = ? AND start >= ? "
+    f"ORDER BY start LIMIT {_CHUNKS_A_TRANSACTION}"
+)
 
 
 @dataclass(frozen=True)
 class Build:
+    """A published build. `info` has its counts, settings and stage times."""
+
     id: int
     token: str = field(repr=False)  # Unique across databases.
     created: datetime
@@ -41,7 +46,7 @@ def publish(
 ) -> Build:
     facts = {"token": secrets.token_hex(16), "format": format, "revision": revision}
     opening = builds.insert().values(**facts, created=state.now(), info=json.dumps(info))
-    number = database.write(lambda connection: connection.execute(opening).inserted_primary_key[0])  # type: ignore[index]
+    number = database.write(lambda connection: connection.execute(opening).inserted_primary_key[0])
     size, count = 0, 0
     remaining = _cut(pieces)
     while some := list(islice(remaining, _CHUNKS_A_TRANSACTION)):
@@ -49,7 +54,7 @@ def publish(
         for data in some:
             rows.append({"start": size, "checksum": zlib.crc32(data), "data": data})
             size, count = size + len(data), count + 1
-        database.write(methodcaller("execute", chunks.insert().values(build_id=number), rows))
+        database.write(sa.Connection.execute, chunks.insert().values(build_id=number), rows)
 
     def go_live(connection: sa.Connection) -> Build:
         state.next_revision(connection)
@@ -69,6 +74,15 @@ def publish(
     return make_live(database, go_live)
 
 
+@contextmanager
+def rebuild_lock(database: Database) -> Iterator[None]:
+    database.check_schema()
+    with database.lock("rebuild") as held:
+        if not held:
+            raise RebuildRunningError(f"Another rebuild of {database.name} is running.")
+        yield
+
+
 def make_live(database: Database, work: Work[Build]) -> Build:
     build = database.write(work)
     database.announce(build.token)
@@ -78,7 +92,7 @@ def make_live(database: Database, work: Work[Build]) -> Build:
 def contents(database: Database, build: Build) -> Iterator[bytes]:
     start = 0
     while start < build.size:
-        rows = database.read(partial(_chunks_from, build, start))
+        rows = database.fetch(_CHUNKS_FROM, build.id, start)
         for own_start, checksum, data in rows or [(start, None, b"")]:
             if own_start != start or zlib.crc32(data) != checksum:
                 raise DamagedBuildError(
@@ -112,36 +126,34 @@ def rollback(connection: sa.Connection) -> Build:
 
 def prune(connection: sa.Connection, keep: int, keep_days: float) -> None:
     """Also drops what a killed rebuild left behind."""
-    live_number = _lock_live_number(connection)
+    state.lock(connection, "revision")  # Publishing and rolling back take it first.
     rows = {row.id: row for row in connection.execute(_WHOLE)}
     # Those that rolling back would reach come first.
-    ranked, number = [], live_number
+    ranked, number = [], _live_number(connection)
     while number in rows:
         ranked.append(rows.pop(number))
         number = ranked[-1].replaced
     oldest = state.now() - keep_days * 86_400e6
-    kept = [row.id for row in [*ranked, *rows.values()][:keep] if row.created >= oldest]
-    _keep_only(connection, [*kept, live_number or 0])
+    kept = [*ranked, *rows.values()][:keep]
+    _keep_only(connection, [row.id for row in kept if row.created >= oldest])
 
 
 def drop_before(connection: sa.Connection, revision: int) -> None:
-    live_number = _lock_live_number(connection)
-    later = connection.scalars(sa.select(builds.c.id).where(builds.c.revision >= revision))
-    _keep_only(connection, [*later, live_number or 0])
+    """All but the live build, of those that were read earlier."""
+    state.lock(connection, "revision")
+    _keep_only(
+        connection, connection.scalars(sa.select(builds.c.id).where(builds.c.revision >= revision))
+    )
 
 
-def _keep_only(connection: sa.Connection, numbers: list[int]) -> None:
+def _keep_only(connection: sa.Connection, kept: Iterable[int]) -> None:
+    numbers = [*kept, _live_number(connection) or 0]
     connection.execute(builds.delete().where(builds.c.id.not_in(numbers)))
     connection.execute(chunks.delete().where(chunks.c.build_id.not_in(numbers)))
 
 
 def _live_number(connection: sa.Connection) -> int | None:
     return state.get(connection, "live_build").number
-
-
-def _lock_live_number(connection: sa.Connection) -> int | None:
-    state.lock(connection, "revision")  # Publishing and rolling back take it first.
-    return _live_number(connection)
 
 
 def _row(connection: sa.Connection, number: int | None) -> sa.Row[Any] | None:
@@ -151,12 +163,6 @@ def _row(connection: sa.Connection, number: int | None) -> sa.Row[Any] | None:
 def _build(row: sa.Row[Any], is_live: bool) -> Build:
     created, info = EPOCH + row.created * MICROSECOND, json.loads(row.info)
     return Build(row.id, row.token, created, is_live, row.size, row.format, row.revision, info)
-
-
-def _chunks_from(build: Build, start: int, connection: sa.Connection) -> list[Any]:
-    select = f"SELECT start, checksum, data FROM {chunks.name} WHERE build_id = ? AND start >= ?"
-    some = f"{select} ORDER BY start LIMIT {_CHUNKS_A_TRANSACTION}"
-    return dialects.of(connection).fetch_on(connection, some, build.id, start)
 
 
 def _cut(pieces: Iterable[Any]) -> Iterator[bytes]:

@@ -1,7 +1,6 @@
 """From a URL to an Engine, and back to text without the password."""
 
 import re
-from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,13 +8,17 @@ import sqlalchemy as sa
 from recsim.errors import InputError, MissingExtraError
 from recsim.store import dialects
 
-_EXAMPLE = "sqlite:///shop.db or postgresql://user:password@host/shop"
+_EXAMPLE = "sqlite:///shop.db or postgresql://user:password@host/shop, or an Engine"
 # A second @ is in order only among the options, as in host/shop?name=a@b.
 _AT_SIGN_IN_PASSWORD = re.compile(r"[^/]*//[^:/]*:[^@]*@(?![^@/?]*/[^@?]*\?[^@]*=)[^@]*@")
 
 
 def open_engine(url: str | sa.URL) -> sa.Engine:
-    parsed = parse(url)
+    refuse_split_password(url)
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):  # Its message could show the password.
+        raise InputError(f"That is not a database URL. Give one like {_EXAMPLE}.") from None
     try:
         engine = dialects.named(parsed.get_backend_name()).create_engine(parsed)
     except MissingExtraError:
@@ -31,14 +34,6 @@ def open_engine(url: str | sa.URL) -> sa.Engine:
             raise InputError(f"Can't open {describe(parsed)}: {error}") from None
 
     return engine
-
-
-def parse(url: str | sa.URL) -> sa.URL:
-    # Neither message quotes the URL or chains the parser's error: both could show the password.
-    refuse_split_password(url)
-    with suppress(sa.exc.ArgumentError, ValueError):
-        return sa.make_url(url)
-    raise InputError(f"That is not a database URL. Give one like {_EXAMPLE}, or an Engine.")
 
 
 def refuse_split_password(url: str | sa.URL) -> None:

@@ -1,7 +1,6 @@
 """Between the caller's keys and the numbers that stand for them in the large tables."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -9,8 +8,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.ids import IdKind, fingerprint
+from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.limits import MAX_ID_BYTES
-from recsim.store import dialects, schema, state
+from recsim.store import dialects, schema
+from recsim.store.tables import state
 
 _AT_ONCE = 10_000
 
@@ -79,27 +80,20 @@ class Texts:
         """A row can outlast its key, if an erasure ran in a transaction too old to see that row."""
         return self._there.take(numbers, mode="clip")
 
-    def everything(self) -> tuple[list[str], np.ndarray]:
-        numbers = np.flatnonzero(self._there)
-        return self.of(numbers), numbers
-
     def of(self, numbers: np.ndarray) -> list[str]:
         return self._texts[numbers].tolist()
 
 
-class AllKeys:
-    """Read once for a snapshot, if at all."""
+TextsOf = Callable[[sa.Column[str]], Texts]  # A snapshot reads each once, if at all.
 
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
 
-    @cached_property
-    def users(self) -> Texts:
-        return Texts(self._connection, schema.users.c.key)
-
-    @cached_property
-    def items(self) -> Texts:
-        return Texts(self._connection, schema.items.c.key)
+def item_positions(connection: sa.Connection, items: Vocabulary) -> np.ndarray:
+    """By item number. The last entry is UNKNOWN, and stands for all later numbers."""
+    keys = Texts(connection, schema.items.c.key)
+    positions = np.full(keys.last + 2, UNKNOWN, np.int32)
+    numbers = np.flatnonzero(keys.has(np.arange(keys.last + 1)))
+    positions[numbers] = items.positions(keys.of(numbers))
+    return positions
 
 
 def delete_among(
@@ -112,14 +106,14 @@ def delete_among(
 
 
 def _add(connection: sa.Connection, table: sa.Table, columns: dict[str, Any]) -> dict[str, int]:
-    dialect = dialects.of(connection)
     found: dict[str, int] = {}
     for parts in zip(*map(in_parts, columns.values()), strict=True):
         part = dict(zip(columns, parts, strict=True))
-        numbers = dialect.add_keys(connection, table, part)
-        # Another writer added some meanwhile, and yet another may have erased them again.
-        while len(numbers) < len(part["key"]):
-            numbers = dialect.add_keys(connection, table, part)
-            numbers |= find(connection, table, part["key"], hold=True)
+        # Another writer may add some meanwhile, and yet another erase them again.
+        while len(numbers := dialects.of(connection).add_keys(connection, table, part)) < len(
+            parts[0]
+        ):
+            if len(numbers := find(connection, table, part["key"], hold=True)) == len(parts[0]):
+                break
         found |= numbers
     return found

@@ -7,11 +7,12 @@ import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.ids import IdKind
+from recsim.data.ratings import winning_rows
 from recsim.data.times import NO_TIME
-from recsim.store import dialects, erasures, keys, schema, state
-from recsim.store.database import Database
-from recsim.store.dialects.base import Merge
-from recsim.store.importing import Target
+from recsim.store import dialects, schema
+from recsim.store.bulk.importing import Target
+from recsim.store.connections.database import Database
+from recsim.store.tables import erasures, keys, state
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 HistoryRow = tuple[str, float | None, int]  # item key, rating, time
 
 # A rating beats a bare event. Between two of a sort the later time wins, then the later row.
-_NEWER = Merge(
+_NEWER = (
     "({new[rating]} IS NOT NULL AND {old[rating]} IS NULL) OR "
     "(({new[rating]} IS NOT NULL OR {old[rating]} IS NULL) AND "
     "({old[time]} IS NULL OR {new[time]} >= {old[time]}))"
@@ -70,16 +71,18 @@ def history(database: Database, user_key: str) -> list[HistoryRow]:
 
 
 def packed_history(database: Database, user_key: str) -> np.ndarray:
+    """The fastest way to the same rows, as `schema.RATING` records."""
+    if not keys.can_be_stored(user_key):
+        return np.empty(0, schema.RATING)
     return database.dialect.read_records(database.fetch, schema.ratings, _OF_USER, user_key)
 
 
 def _distinct(records: np.ndarray) -> np.ndarray:
-    pairs = records["user_id"].astype(np.int64) << 32 | records["item_id"]
-    order = pairs.argsort()
-    is_last = np.diff(pairs[order], append=-1) != 0
-    if not is_last.all():
-        order = np.lexsort((records["time"], ~np.isnan(records["rating"]), pairs))
-    return records.take(order[is_last])
+    pairs = (
+        records["user_id"].astype(np.int64) * (int(records["item_id"].max()) + 1)
+        + records["item_id"]
+    )
+    return records.take(winning_rows(pairs, records["rating"], records["time"])[1])
 
 
 def _plain_columns(batch: "pd.DataFrame") -> dict[str, np.ndarray]:

@@ -6,11 +6,13 @@ from typing import Any, NoReturn
 import sqlalchemy as sa
 
 from recsim.errors import InputError
-from recsim.store import changes
-from recsim.store.database import Database, Result, Work, refuse_async
+from recsim.store.connections import changes
+from recsim.store.connections.database import Database, Result, Work, refuse_async
 
 
 class JoinedDatabase(Database):
+    _has_short_cuts = False
+
     def __init__(self, transaction: Any, own: Database) -> None:
         super().__init__(own.engine)
         if isinstance(transaction, sa.Connection):
@@ -32,7 +34,7 @@ class JoinedDatabase(Database):
         if transaction := self._connection().get_transaction():
             changes.announce_after(transaction, live_token)
 
-    def run(self, work: Work[Result], *, write: bool) -> Result:
+    def run(self, work: Work[Result], *arguments: Any, write: bool) -> Result:
         try:
             connection = self._connection()
             refuse_async(connection.dialect)
@@ -45,18 +47,12 @@ class JoinedDatabase(Database):
                 )
             # A failure then undoes recsim's part alone, and the transaction stays usable.
             with connection.begin_nested():
-                return work(connection)
+                return work(connection, *arguments)
         except self._failures as error:
             self._fail(error)
 
     def read_in_parallel(self, work: Callable[[list[sa.Connection]], Result], most: int) -> Result:
         return self.read(lambda connection: work([connection]))
-
-    def fetch(self, sql: str, *parameters: Any) -> list[Any]:
-        return self.read(lambda connection: self.dialect.fetch_on(connection, sql, *parameters))
-
-    def query(self, select: sa.Select[Any], parameters: dict[str, Any]) -> list[Any]:
-        return self.read(lambda connection: list(connection.execute(select, parameters)))
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise InputError(

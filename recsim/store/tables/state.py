@@ -79,19 +79,17 @@ def admit(connection: sa.Connection, subject: str, keys: Iterable[str], given: I
         )
 
 
-def change_kinds(connection: sa.Connection, wanted: dict[str, IdKind | None]) -> None:
+def change_kinds(connection: sa.Connection, kinds: dict[str, IdKind | None]) -> None:
     lock_bulk(connection)
-    for subject, own in wanted.items():
-        if own is not None:
-            _change_kind(connection, subject, own)
-
-
-def _change_kind(connection: sa.Connection, subject: str, wanted: IdKind) -> None:
-    if wanted not in get_args(IdKind):
-        raise InputError(f'{subject}={wanted!r}: use "text", "integer" or "uuid".')
-    put(connection, f"{subject}_kind", word=wanted)
-    if wanted != "text":
-        keys = connection.scalars(sa.select(KEYS_OF[subject].c.key)).all()
+    for subject, wanted in kinds.items():
+        if wanted is None:
+            continue
+        if wanted not in get_args(IdKind):
+            raise InputError(f'{subject}={wanted!r}: use "text", "integer" or "uuid".')
+        put(connection, f"{subject}_kind", word=wanted)
+        keys = (
+            [] if wanted == "text" else connection.scalars(sa.select(KEYS_OF[subject].c.key)).all()
+        )
         if (misfit := _misfit(keys, wanted)) is not None:
             raise InputError(f"The stored {subject} id {misfit!r} can't come back as {wanted}.")
 

@@ -1,4 +1,4 @@
-"""The application's own ratings, read where they are. Nothing here writes."""
+"""The application's ratings: all of them for a build, and one user's for a request."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
@@ -10,19 +10,20 @@ import sqlalchemy as sa
 
 from recsim.data.cells import checked_key, checked_rating, checked_time
 from recsim.data.ids import IdKind, fingerprint
-from recsim.data.ratings import Ratings, ratings_from_columns
+from recsim.data.ratings import Ratings, ratings_from_columns, winning_rows
 from recsim.data.times import EPOCH, MICROSECOND, NO_TIME
 from recsim.data.vocabulary import Vocabulary
 from recsim.errors import DatabaseError, InputError
 from recsim.files import ReadOptions, read_ratings
 from recsim.files.collect import collect_ratings
 from recsim.files.subjects import RATINGS
-from recsim.store import erasures, fetching
-from recsim.store.database import Database
-from recsim.store.growing import Codes, Columns
-from recsim.store.keys import in_parts
-from recsim.store.ratings import HistoryRow
-from recsim.store.selects import RatingsSource, Selects, selects_for
+from recsim.store.application import fetching
+from recsim.store.application.selects import RatingsSource, Selects, selects_for
+from recsim.store.bulk.buffers import ColumnBuffers, KeyCodes
+from recsim.store.connections.database import Database
+from recsim.store.tables import erasures
+from recsim.store.tables.keys import in_parts
+from recsim.store.tables.ratings import HistoryRow
 
 _COLUMNS = {"user": "i4", "item": "i4", "rating": "f4", "time": "i8"}
 _SUBJECTS = ("user", "item")
@@ -58,8 +59,7 @@ class ApplicationRatings:
             return []
         revision, erased_at = rows[0][4:]
         if revision != self._erased_items[0]:
-            erased = database.read(lambda connection: erasures.since(connection, "item"))
-            self._erased_items = revision, erased
+            self._erased_items = revision, database.read(erasures.since, "item")
         history = _checked(rows, user_key)
         if erased_at is not None:
             history = [row for row in history if row[2] > erased_at]
@@ -67,17 +67,18 @@ class ApplicationRatings:
             history = [row for row in history if row[2] > erased.get(fingerprint(row[0]), -np.inf)]
         if len({row[0] for row in history}) == len(history):
             return history
-        history.sort(key=lambda row: (row[1] is not None, row[2]))
-        return list({row[0]: row for row in history}.values())
+        items, ratings, times = zip(*history, strict=True)
+        codes = np.fromiter(map({key: at for at, key in enumerate(items)}.get, items), np.int64)
+        _, kept = winning_rows(codes, np.array(ratings, float), np.array(times))
+        return [history[row] for row in kept.tolist()]
 
     def newest_times(
         self, connection: sa.Connection, subject: str, keys: list[str]
     ) -> dict[str, int]:
         """For each of these users or items, the time of its newest row, or NO_TIME."""
         newest = dict.fromkeys(keys, NO_TIME)
-        if (
-            selects := selects_for(connection, self.source)
-        ) is None or "time" not in selects.columns:
+        selects = selects_for(connection, self.source)
+        if selects is None or "time" not in selects.columns:
             return newest
         for part in in_parts(keys):
             for id_, time in connection.execute(selects.times_of(subject, part)):
@@ -87,8 +88,7 @@ class ApplicationRatings:
         return newest
 
     def _rows_of(self, database: Database, user_key: str) -> list[Any]:
-        selects = self._selects or database.read(lambda own: selects_for(own, self.source))
-        self._selects = selects
+        self._selects = selects = self._selects or database.read(selects_for, self.source)
         if selects is None or (query := selects.of_user(user_key)) is None:
             return []
         try:
@@ -119,8 +119,8 @@ def _gather(connections: list[sa.Connection], selects: Selects) -> _Gathered:
 
 
 def _read(sources: Iterable[Any], selects: Selects) -> _Gathered:
-    codes, kinds = {subject: Codes() for subject in _SUBJECTS}, dict(selects.kinds)
-    growing, orders = Columns(_COLUMNS), Columns({"order": "i8"})
+    codes, kinds = {subject: KeyCodes() for subject in _SUBJECTS}, dict(selects.kinds)
+    buffers, orders = ColumnBuffers(_COLUMNS), ColumnBuffers({"order": "i8"})
     for source in sources:
         is_frame = hasattr(source, "columns")
         if is_frame and "order" in source:
@@ -129,11 +129,11 @@ def _read(sources: Iterable[Any], selects: Selects) -> _Gathered:
         reader = read_ratings(source, ReadOptions(columns=list(names)))
         for batch in reader:
             coded = {subject: own.of(batch[subject]) for subject, own in codes.items()}
-            growing.extend(coded | {name: batch[name].to_numpy() for name in ("rating", "time")})
+            buffers.extend(coded | {name: batch[name].to_numpy() for name in ("rating", "time")})
         for subject, found in zip(_SUBJECTS, (reader.user_kind, reader.item_kind), strict=True):
             if found == "text" and kinds[subject] == "integer":  # SQLite allows a mixture.
                 kinds[subject] = found
-    columns, order = growing.arrays(), orders.arrays()["order"]
+    columns, order = buffers.arrays(), orders.arrays()["order"]
     if (order[1:] < order[:-1]).any():
         order = order.argsort(kind="stable")  # The quickest on long sorted runs.
         for name in columns:

@@ -15,11 +15,12 @@ import sqlalchemy as sa
 from recsim.data.times import NO_TIME
 from recsim.files import BadRow, Reader
 from recsim.runtime.progress import advance
-from recsim.store import dialects, erasures, keys, state
-from recsim.store.database import Database
+from recsim.store import dialects
+from recsim.store.bulk.buffers import KeyCodes
+from recsim.store.bulk.spool import Spool
+from recsim.store.connections.database import Database
 from recsim.store.dialects.base import KEEP, Merge
-from recsim.store.growing import Codes
-from recsim.store.spool import Spool
+from recsim.store.tables import erasures, keys, state
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +66,7 @@ class _Staged:
     def __init__(self, reader: Reader, target: Target, spool: Spool) -> None:
         self._reader, self._target, self._spool = reader, target, spool
         record = target.table.info["record"]
-        codes = {subject: Codes() for subject in _SUBJECTS if f"{subject}_id" in record.names}
+        codes = {subject: KeyCodes() for subject in _SUBJECTS if f"{subject}_id" in record.names}
         self._places = []
         self._rows = 0
         for batch in reader:

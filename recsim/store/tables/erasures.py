@@ -12,8 +12,9 @@ import sqlalchemy as sa
 
 from recsim.data.ids import fingerprint
 from recsim.data.times import NO_TIME
-from recsim.store import dialects, keys, schema, state
+from recsim.store import dialects, schema
 from recsim.store.schema import erasures, queries, ratings, searches
+from recsim.store.tables import keys, state
 
 
 def forget(connection: sa.Connection, subject: str, latest: dict[str, int]) -> None:

@@ -1,0 +1,1 @@
+"""The application's own tables, read where they are. Nothing here writes."""

@@ -1,0 +1,1 @@
+"""Millions of rows in and out, with no Python object for a row."""

@@ -1,0 +1,1 @@
+"""Engines, transactions and forks: how work reaches the database."""
