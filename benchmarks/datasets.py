@@ -2,7 +2,8 @@
 
 "Films" has few items and long histories: 138,000 users x 27,000 items, 20M half-star ratings.
 "Shop" has many items and short ones: 1M users x 300,000 items, 9.5M events, 5 for the median user.
-In both, popularity has a long tail, and users favour the items of one taste group.
+In both, popularity has a long tail, and users favour the items of one taste group. Items come
+out and fade, users come in sessions, and a session runs through items that go together.
 `scale` multiplies the users, and so the ratings: `films(scale=5)` has 100M.
 """
 
@@ -22,16 +23,30 @@ Columns = dict[str, np.ndarray]
 USERS_AT_ONCE = 20_000
 FIRST_TIME = 1_400_000_000
 YEAR = 365 * 86_400
+SESSION_PAUSE = 1_800
+EVENT_SHARES = {"view": 1, "cart": 0.2, "purchase": 0.13, "refund": 0.005}  # Of the viewed pairs.
 
 
 def films(scale: float = 1.0) -> pd.DataFrame:
     """Columns user, item, rating (0.5 to 5) and time (Unix seconds), a user's rows together."""
-    return _cached(f"films-{scale:g}", lambda: _make_films(round(138_000 * scale)))
+    return _cached(f"films-timed-{scale:g}", lambda: _make_films(round(138_000 * scale)))
 
 
 def shop(scale: float = 1.0) -> pd.DataFrame:
     """The columns of `films`; every rating is 1."""
-    return _cached(f"shop-{scale:g}", lambda: _make_shop(round(1_000_000 * scale)))
+    return _cached(f"shop-timed-{scale:g}", lambda: _make_shop(round(1_000_000 * scale)))
+
+
+def events(scale: float = 1.0) -> pd.DataFrame:
+    """20M views, carts, orders and refunds by the films' users, on two thirds of their items.
+
+    Columns user, item, type, time, session, order, quantity and price, in the order of time.
+    """
+    frame = _cached(f"events-{scale:g}", lambda: _make_events(films(scale)))
+    return frame.assign(
+        type=pd.Categorical.from_codes(frame["type"], list(EVENT_SHARES)),
+        order=pd.arrays.IntegerArray(frame["session"].to_numpy(), frame["price"].isna().to_numpy()),
+    )
 
 
 def gowalla() -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -57,7 +72,8 @@ def _make_films(n_users: int) -> Columns:
     stars += random.normal(0, 0.45, n_users).astype(np.float32)[user]
     stars += random.normal(0, 0.45, n_items).astype(np.float32)[item]
     rating = np.clip(np.round(stars * 2) / 2, 0.5, 5)
-    return {"user": user, "item": item, "rating": rating, "time": _draw_times(random, user)}
+    time = _draw_times(random, user, item, session_length=8)
+    return {"user": user, "item": item, "rating": rating, "time": time}
 
 
 def _make_shop(n_users: int) -> Columns:
@@ -66,7 +82,36 @@ def _make_shop(n_users: int) -> Columns:
     popularity = (np.arange(300_000) + 20.0) ** -0.9
     user, item = _draw_pairs(random, lengths, popularity, n_groups=300, loyalty=0.5)
     rating = np.ones(len(user), np.float32)
-    return {"user": user, "item": item, "rating": rating, "time": _draw_times(random, user)}
+    time = _draw_times(random, user, item, session_length=3)
+    return {"user": user, "item": item, "rating": rating, "time": time}
+
+
+def _make_events(ratings: pd.DataFrame) -> Columns:
+    random = np.random.default_rng(3)
+    viewed = np.flatnonzero(random.random(len(ratings), np.float32) < 0.66)
+    viewed = viewed[np.lexsort((ratings.time.to_numpy()[viewed], ratings.user.to_numpy()[viewed]))]
+    user, item, time = (ratings[name].to_numpy()[viewed] for name in ("user", "item", "time"))
+    session = np.cumsum(
+        (np.diff(user, prepend=-1) > 0) | (np.diff(time, prepend=0) > SESSION_PAUSE)
+    )
+    # One draw a pair, so that what is bought was in the cart. The last kind is a second view.
+    interest = random.random(len(user), np.float32)
+    kinds = [np.flatnonzero(interest < share) for share in [*EVENT_SHARES.values(), 0.15]]
+    step = np.repeat(np.arange(len(kinds)), list(map(len, kinds)))
+    rows = np.concatenate(kinds)
+    time = time[rows] + np.array([0, 10, 15, 5 * 86_400, 5])[step]
+    by_time = time.argsort(kind="stable")
+    rows, type_ = rows[by_time], (step[by_time] % len(EVENT_SHARES)).astype(np.int8)
+    prices = random.lognormal(3, 1, item.max() + 1).round() + 0.95
+    return {
+        "user": user[rows],
+        "item": item[rows],
+        "type": type_,
+        "time": time[by_time],
+        "session": session[rows].astype(np.int32),
+        "quantity": np.where(type_ >= 2, 1 + (interest[rows] < 0.02), np.nan).astype(np.float32),
+        "price": np.where(type_ >= 2, prices[item[rows]], np.nan),
+    }
 
 
 def _draw_pairs(
@@ -96,9 +141,29 @@ def _draw_pairs(
     return np.concatenate(users), np.concatenate(items)
 
 
-def _draw_times(random: np.random.Generator, user: np.ndarray) -> np.ndarray:
-    joined = FIRST_TIME + random.integers(8 * YEAR, size=user[-1] + 1)
-    return joined[user] + random.integers(2 * YEAR, size=len(user))
+def _draw_times(
+    random: np.random.Generator, user: np.ndarray, item: np.ndarray, session_length: float
+) -> np.ndarray:
+    """Over ten years. A user wants an item at some time in its life, and gets it in a session."""
+    n_items = item.max() + 1
+    release = random.uniform(0, 10 * YEAR, n_items)
+    life = np.minimum(random.lognormal(-0.5, 1, n_items) * YEAR, 10 * YEAR - release)
+    shelf = random.random(n_items)  # Users tend to go through a session's items in this order.
+    times = np.empty(len(user), np.int64)
+    ends = user.searchsorted(np.arange(0, user[-1] + 1, USERS_AT_ONCE))
+    for rows in np.split(np.arange(len(user)), ends[1:]):
+        wanted = release[item[rows]] + life[item[rows]] * random.random(len(rows)) ** 2
+        by_wish = np.argsort(user[rows] + wanted / (11 * YEAR))
+        rows, wanted = rows[by_wish], wanted[by_wish]
+        opens = np.diff(user[rows], prepend=-1) > 0
+        opens |= random.random(len(rows)) < 1 / session_length
+        firsts, session = np.flatnonzero(opens), np.cumsum(opens) - 1
+        begins = np.maximum.reduceat(wanted, firsts).astype(np.int64)  # All have come out by then.
+        place = 0.7 * shelf[item[rows]] + 0.3 * random.random(len(rows))
+        clock = np.cumsum(random.integers(20, 200, len(rows)))
+        elapsed = clock - clock[firsts][session]
+        times[rows[np.argsort(session + place)]] = FIRST_TIME + begins[session] + elapsed
+    return times
 
 
 def _cached(name: str, make: Callable[[], Columns]) -> pd.DataFrame:
