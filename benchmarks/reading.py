@@ -8,9 +8,10 @@ import pandas as pd
 from benchmarks import datasets
 from benchmarks.harness import best_of, show
 from recsim.files import read_ratings
-from recsim.files.writing import write_frames
+from recsim.files.formats.writing import write_frames
 
-ROWS = 2_000_000
+ROWS = 5_000_000
+RUNS = 4
 
 
 def by_pandas(path: Path, **options: object) -> int:
@@ -22,11 +23,13 @@ def by_pandas(path: Path, **options: object) -> int:
 
 def compare_reading(name: str, frame: pd.DataFrame, path: Path, **options: object) -> None:
     write_frames([frame], path)
-    peer_rows, peer = best_of(lambda: by_pandas(path, **options), runs=2)
-    rows, own = best_of(lambda: sum(map(len, read_ratings(path))), runs=2)
+    peer_rows, peer = best_of(lambda: by_pandas(path, **options), runs=RUNS)
+    rows, own = best_of(lambda: sum(map(len, read_ratings(path))), runs=RUNS)
     assert rows == peer_rows
     detail = f"{rows / own / 1e6:.1f}M rows/s"
     show(f"read {name}: speed over read_csv + factorize", peer / own, detail, at_least=1)
+    bare = best_of(lambda: pd.read_csv(path), runs=RUNS)[1]
+    show(f"read {name}: speed over read_csv alone", bare / own, at_least=1)
 
 
 def main() -> None:

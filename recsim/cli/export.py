@@ -50,7 +50,7 @@ def export(
         raise InputError("Name a file to write, or --table NAME, but not both.")
     if lists is Exported.users and (where or titles or method != "items"):
         raise InputError("--where, --method and --titles apply to items, not to --lists users.")
-    from recsim.files.writing import write_frames
+    from recsim.files.formats.writing import write_frames
 
     conditions = options.where_of(where)
     with options.serving(db, stages=True) as rec, stage("exporting"):

@@ -120,7 +120,7 @@ def duplicates(
 
 
 def _write(frame: "pd.DataFrame", path: Path | None) -> None:
-    from recsim.files.writing import write_frames
+    from recsim.files.formats.writing import write_frames
 
     if path:
         say(f"Wrote {write_frames([frame], path):,} rows to {path}.")

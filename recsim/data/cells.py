@@ -4,6 +4,7 @@ import math
 import re
 import reprlib
 from collections.abc import Callable
+from datetime import date
 from decimal import Decimal
 from numbers import Real
 from typing import TypeVar
@@ -11,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from recsim.data.ids import IdKind, fits, key_of
-from recsim.data.spelling import Problem, is_blank, is_missing, number_in
+from recsim.data.spelling import Ambiguity, Problem, is_blank, is_missing, number_in
 from recsim.data.times import TimeStyle, microseconds_of
 from recsim.errors import InputError, LimitError
 from recsim.limits import MAX_ID_BYTES, MAX_QUERY_CHARACTERS
@@ -20,6 +21,7 @@ from recsim.limits import MAX_ID_BYTES, MAX_QUERY_CHARACTERS
 MAX_RATING = 1e15
 MAX_COUNT = 2**31 - 1
 
+_YEAR_1973 = 10**14
 _Checked = TypeVar("_Checked")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _KIND_NAMES = {"integer": "plain integers", "uuid": "UUIDs"}
@@ -66,6 +68,21 @@ def shown(value: object) -> str:
     return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text) + '"'
 
 
+def is_number(cell: object) -> bool:
+    try:
+        return not math.isnan(rating_in(cell, "."))
+    except Problem:
+        return False
+
+
+def is_time(cell: object) -> bool:
+    """Whether the cell is a date, or a number too large to be anything but a Unix time."""
+    try:
+        return isinstance(cell, date) or microseconds_of(cell, TimeStyle()) > _YEAR_1973
+    except Problem as problem:
+        return isinstance(problem, Ambiguity)
+
+
 def key_in(cell: object, kind: IdKind | None) -> str:
     if is_blank(cell):
         raise Problem("is empty, and an id is needed here.")
@@ -101,13 +118,11 @@ def rating_in(cell: object, decimal: str | None = None) -> float:
     return float(rating)
 
 
-def count_in(cell: object, decimal: str | None, default: int) -> int:
+def count_in(cell: object, decimal: str | None) -> float:
     number = rating_in(cell, decimal)
-    if math.isnan(number):
-        return default
-    if number % 1 or not 0 <= number <= MAX_COUNT:
+    if number % 1 > 0 or number < 0 or number > MAX_COUNT:
         raise Problem(f"is not a whole number from 0 to {MAX_COUNT:,}.")
-    return int(number)
+    return number
 
 
 def query_in(cell: object) -> str:

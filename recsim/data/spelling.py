@@ -68,11 +68,6 @@ def number_in(text: str, decimal: str | None) -> float:
     return next(iter(readings.values()))
 
 
-def usual_decimal_of(separator: str | None) -> str | None:
-    """None where 1.234 may well be a thousand and more: semicolons come from such places."""
-    return None if separator == ";" else "."
-
-
 def decimal_mark_of(cells: Iterable[object], usual: str | None) -> str | None:
     """The mark that a column's own numbers show: "4,5" settles what "1,234" leaves open."""
     texts = [cell for cell in cells if isinstance(cell, str)]

@@ -1,9 +1,9 @@
 """From datetimes, Unix times and written dates to microseconds since 1970, UTC."""
 
-import math
 import re
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import NamedTuple
@@ -21,26 +21,17 @@ FURTHEST = 9_210_000_000 * 10**6
 MICROSECONDS_IN = {"s": 10**6, "ms": 10**3, "us": 1, "ns": 1e-3, "excel": 86_400 * 10**6}
 EXCEL_1970 = 25_569
 # A Unix time's size gives its unit: 10**11 seconds is the year 5138, and as milliseconds 1973.
-UNIX_RANGES = {"s": (0, 1e11), "ms": (1e11, 1e14), "us": (1e14, 1e17), "ns": (1e17, math.inf)}
+UNIX_LIMITS = {"s": 1e11, "ms": 1e14, "us": 1e17}
 
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
+_NUMERIC_DAY = re.compile(r"(\d{4}|\d\d?)[-/., ]{1,2}(\d\d?)[-/., ]{1,2}(\d{1,4})(?!\d)")
+# What dateutil refuses or misreads: a long weekday, 14:30 PM, and GMT+1, which it takes for -1.
+_NOISE = re.compile(
+    r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? |(?:UTC|GMT) ?(?=[+-])|(?<=[AP])\.(?=M)"
+    r"|(?<![\d:])((?:1[3-9]|2\d):[\d:.]+) ?P\.?M\.?"
 )
-_MONTHS = {
-    name[:length]: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for length in (3, 4, len(name))
-}
-_WRITTEN = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?P<first>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]{1,2}"
-    r"(?P<second>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]{1,2}(?P<third>\d{1,4})"
-    r"(?:(?:t|,? |:| at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<seconds>\d\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[ap])?(?(half)\.?m\.?))?"
-    r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?",
-    re.ASCII,
-)
+_ZONE_ALONE = re.compile(r"^((?!.*\dT\d)[^:]*\d) ?(Z|UTC|GMT|[+-]\d\d:\d\d)$")
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")
+_DAYS = datetime(2000, 1, 1), datetime(2004, 3, 2)
 _NOT_A_TIME = "is not a time. Write it as 2024-01-31 14:30:00, or in Unix seconds."
 
 
@@ -64,10 +55,6 @@ def microseconds_of(cell: object, style: TimeStyle) -> int:
     return time
 
 
-def unix_unit_of(number: float) -> str:
-    return next((unit for unit, (_, end) in UNIX_RANGES.items() if abs(number) < end), "ns")
-
-
 def is_compact_date(number: object) -> bool:
     """Such as 20240131. As a Unix time, that would be a moment in August 1970."""
     return _COMPACT.fullmatch(str(number).removesuffix(".0")) is not None
@@ -75,14 +62,12 @@ def is_compact_date(number: object) -> bool:
 
 def date_order_of(cells: Iterable[object]) -> str | None:
     """The order shown by the first date with a day past the 12th."""
-    for cell in cells:
-        match = _match_written(cell) if isinstance(cell, str) else None
-        if match and len(match["first"]) <= 2 and match["second"].isdigit():
+    for day in (_NUMERIC_DAY.match(_tidied(cell)) for cell in cells if isinstance(cell, str)):
+        if day and len(day[1]) <= 2:
             # With a short year, 24-01-31 is a date from either end.
-            short_year = len(match["third"]) <= 2 and "-" in match[0][:3]
-            if int(match["first"]) > 12 and not short_year:
+            if int(day[1]) > 12 and (len(day[3]) > 2 or "-" not in day[0][:3]):
                 return "dmy"
-            if int(match["second"]) > 12:
+            if int(day[2]) > 12:
                 return "mdy"
     return None
 
@@ -111,50 +96,47 @@ def _microseconds_of(cell: object, style: TimeStyle) -> int:
 
 def _counted(number: float, unit: str | None) -> int:
     if unit not in MICROSECONDS_IN:
-        unit = unix_unit_of(number)
+        unit = next((unit for unit, limit in UNIX_LIMITS.items() if abs(number) < limit), "ns")
     if unit == "excel":
         return round((number - EXCEL_1970) * 86_400) * 10**6
     return int(number // 1_000) if unit == "ns" else round(number * MICROSECONDS_IN[unit])
 
 
-def _match_written(text: str) -> re.Match[str] | None:
-    return _WRITTEN.fullmatch(" ".join(text.lower().split()))
-
-
 def _written(text: str, date_order: str | None) -> datetime:
-    match = _match_written(text)
-    if match is None:
+    """Naive unless the text names a zone. dateutil would guess, so it gets the day in order."""
+    from dateutil.parser import parse
+
+    text = _tidied(text)
+    with suppress(ValueError):
         return datetime.fromisoformat(text)
-    hour = int(match["hour"] or 0)
-    if match["half"]:
-        hour = hour % 12 + 12 * (match["half"] == "p")
-    zone = UTC if match["utc"] else None
-    if match["sign"]:
-        offset = timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
-        zone = timezone(offset if match["sign"] == "+" else -offset)
-    order = date_order or date_order_of([text])
-    year, month, day = _day_of(match["first"], match["second"], match["third"], order)
-    seconds, _, fraction = (match["seconds"] or "0").replace(",", ".").partition(".")
-    clock = hour, int(match["minute"] or 0), int(seconds), int(fraction[:6].ljust(6, "0"))
-    return datetime(year, month, day, *clock, tzinfo=zone)
+    if len(text) > 80 or not re.search(r"\d\D+\d", text):
+        raise ValueError(text)
+    if day := _NUMERIC_DAY.match(text):
+        order = "ymd" if len(day[1]) == 4 else date_order or date_order_of([text])
+        if order is None and (len(day[3]) != 4 or int(day[1]) != int(day[2])):
+            raise Ambiguity(
+                "doesn't show which is the day and which the month. "
+                'Say so with date_order="dmy", "mdy" or "ymd".'
+            )
+        parts = dict(zip(order or "dmy", day.groups(), strict=True))
+        if int(parts["m"]) > 12:
+            raise Problem(f'is not a date in the order "{order}". Write all dates one way.')
+        text = "{y}-{m}-{d}".format(**parts) + text[day.end() :]
+    year_first = bool(day) or date_order == "ymd"
+    # A part that the text lacks would come from the default.
+    moment, other = (parse(text, default=d, yearfirst=year_first, tzinfos=_offset) for d in _DAYS)
+    if moment != other:
+        raise ValueError(text)
+    in_short = moment.year > 2068 and str(moment.year) not in text
+    return moment.replace(year=moment.year - 100) if in_short else moment
 
 
-def _day_of(first: str, second: str, third: str, order: str | None) -> tuple[int, int, int]:
-    if first.isalpha():
-        order = "mdy"
-    elif len(first) == 4:
-        order = "ymd"
-    elif second.isalpha():
-        order = "ymd" if order == "ymd" else "dmy"
-    elif order is None and (len(third) != 4 or int(first) != int(second)):
-        raise Ambiguity(
-            "doesn't show which is the day and which the month. "
-            'Say so with date_order="dmy", "mdy" or "ymd".'
-        )
-    parts = dict(zip(order or "dmy", (first, second, third), strict=True))
-    year, month = int(parts["y"]), _MONTHS.get(parts["m"]) or int(parts["m"])
-    if month > 12:
-        raise Problem(f'is not a date in the order "{order}". Write all dates one way.')
-    if len(parts["y"]) == 2:
-        year += 2000 if year < 69 else 1900
-    return year, month, int(parts["d"])
+def _tidied(text: str) -> str:
+    text = _ZONE_ALONE.sub(r"\1 00:00\2", " ".join(text.upper().split()))
+    return _NOISE.sub(r"\1", re.sub(r"^([^:]*\d{4}|[^:]*(?=:\d\d?:\d\d:)):", r"\1 ", text))
+
+
+def _offset(zone: str | None, seconds: int | None) -> int | None:
+    if zone and seconds is None:  # Such as IST, which is three zones.
+        raise ValueError(zone)
+    return seconds

@@ -1,21 +1,22 @@
 """Whole sources in memory, under the same rules as the store's."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from recsim.data.catalogue import Catalogue
 from recsim.data.ratings import Ratings, ratings_from_columns
-from recsim.data.searches import ABSENT, SearchLog
+from recsim.data.searches import SearchLog
 from recsim.data.vocabulary import Vocabulary
-from recsim.files import ReadOptions, read_items, read_ratings, read_searches
+from recsim.files import DataSource, ReadOptions, read_items, read_ratings, read_searches
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def collect_ratings(source: Any, options: ReadOptions | None = None) -> Ratings:
+def collect_ratings(
+    source: DataSource | Ratings | None, options: ReadOptions | None = None
+) -> Ratings:
     if isinstance(source, Ratings):
         return source
     reader = read_ratings(() if source is None else source, options)
@@ -31,7 +32,7 @@ def collect_ratings(source: Any, options: ReadOptions | None = None) -> Ratings:
     )
 
 
-def collect_items(source: Any, options: ReadOptions | None = None) -> Catalogue:
+def collect_items(source: DataSource | Catalogue, options: ReadOptions | None = None) -> Catalogue:
     """Where an item has several rows, the last cell that has a value wins in each column."""
     if isinstance(source, Catalogue):
         return source
@@ -48,7 +49,9 @@ def collect_items(source: Any, options: ReadOptions | None = None) -> Catalogue:
     return Catalogue(list(keys), reader.item_kind or "text", columns)
 
 
-def collect_searches(source: Any, options: ReadOptions | None = None) -> SearchLog:
+def collect_searches(
+    source: DataSource | SearchLog, options: ReadOptions | None = None
+) -> SearchLog:
     if isinstance(source, SearchLog):
         return source
     reader = read_searches(source, options)
@@ -71,22 +74,14 @@ def collect_searches(source: Any, options: ReadOptions | None = None) -> SearchL
 
 def _keys_and_codes(batches: list["pd.DataFrame"], name: str) -> tuple[list[str], np.ndarray]:
     """The distinct keys of a column over all batches, and each row's place among them."""
-    import pandas as pd
+    from pandas.api.types import union_categoricals
 
     if not batches:
         return [], np.empty(0, np.int32)
     columns = [batch[name].array for batch in batches]
-    if len(columns) == 1:
-        return columns[0].categories.tolist(), columns[0].codes.astype(np.int32, copy=False)
-    places, keys = pd.factorize(np.concatenate([part.categories.to_numpy() for part in columns]))
-    own_places = np.split(places, np.cumsum([len(part.categories) for part in columns[:-1]]))
-    # A missing cell has the code -1, which picks the ABSENT at the end.
-    codes = (
-        np.append(own, ABSENT).astype(np.int32)[part.codes]
-        for own, part in zip(own_places, columns, strict=True)
-    )
-    return keys.tolist(), np.concatenate(list(codes))
+    whole = union_categoricals(columns) if len(columns) > 1 else columns[0]
+    return whole.categories.tolist(), whole.codes.astype(np.int32, copy=False)
 
 
-def _joined(batches: Iterable["pd.DataFrame"], name: str, dtype: type) -> np.ndarray:
+def _joined(batches: list["pd.DataFrame"], name: str, dtype: type) -> np.ndarray:
     return np.concatenate([np.empty(0, dtype), *(b[name].to_numpy() for b in batches)], dtype=dtype)

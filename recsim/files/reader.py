@@ -2,25 +2,35 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from recsim.data.cells import shown
 from recsim.data.ids import IdKind
 from recsim.data.spelling import Ambiguity, Problem
 from recsim.errors import InputError, LimitError
-from recsim.files.options import ReadOptions
-from recsim.files.subjects import ITEMS, Subject
-from recsim.files.table import BATCH_ROWS, BadRow, Chunk, joined
+from recsim.files.columns.layout import Reading
+from recsim.files.columns.subjects import Subject
+from recsim.files.options import DataSource, ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from recsim.files.attributes import TextColumn
-
+BATCH_ROWS = 1_000_000
 MAX_SKIPPED_ROWS = 1_000_000
-_MOST_FILE_ROWS = 4 * BATCH_ROWS  # Unchecked, a file's rows take far more room than checked.
+
+
+class BadRow(NamedTuple):
+    """A row that can't be used. `column` is None where the fault is in the row as a whole."""
+
+    place: str
+    column: str | None
+    value: Any
+    problem: str
+
+    def __str__(self) -> str:
+        column = "" if self.column is None else f", column {shown(self.column)}"
+        return f"{self.place}{column}: {shown(self.value)} {self.problem}"
 
 
 class Reader:
@@ -28,20 +38,15 @@ class Reader:
 
     def __init__(
         self,
-        source: Any,
         subject: Subject,
-        options: ReadOptions | None,
-        user_kind: IdKind | None,
-        item_kind: IdKind | None,
+        source: DataSource,
+        options: ReadOptions | None = None,
+        *,
+        user_kind: IdKind | None = None,
+        item_kind: IdKind | None = None,
     ) -> None:
-        self._source = source
-        self._subject = subject
-        self._options = options or ReadOptions()
-        self._from_file = isinstance(source, str | os.PathLike)
-        self._required_kinds = {
-            "user": user_kind or self._options.id_kind("user"),
-            "item": item_kind or self._options.id_kind("item"),
-        }
+        self._source, self._reading = source, Reading(subject, options or ReadOptions())
+        self._fixed_kinds = {"user": user_kind, "item": item_kind}
         self.user_kind: IdKind | None = None
         self.item_kind: IdKind | None = None
         self.skipped: list[BadRow] = []
@@ -53,59 +58,29 @@ class Reader:
         """For a caller that keeps everything: a DataFrame then has each id checked only once."""
         return self._batches(sys.maxsize)
 
-    def _batches(self, batch_rows: int) -> Iterator["pd.DataFrame"]:
-        from recsim.files.checks import Checker, bad_rows, good_rows
+    def _batches(self, rows: int) -> Iterator["pd.DataFrame"]:
+        from recsim.files.columns.checks import Checker
+        from recsim.files.formats.memory import memory_chunks
+        from recsim.files.formats.opening import file_chunks
 
         self.skipped = []
-        chunks = self._chunks(batch_rows)
-        text_columns: dict[str, TextColumn] = {}
-        if self._subject is ITEMS and self._from_file:
-            chunks, text_columns = self._surveyed(chunks)
-        checker = Checker(
-            self._subject, self._options, self._required_kinds, self._from_file, text_columns
-        )
+        source, reading = self._source, self._reading
+        from_file = isinstance(source, str | os.PathLike)
+        read: Any = file_chunks if from_file else memory_chunks
+        # Unchecked, a file's rows take far more room than checked.
+        chunks = read(source, reading, min(rows, 4 * BATCH_ROWS) if from_file else rows)
+        checker = Checker(reading, self._fixed_kinds, from_file)
         for chunk in chunks:
-            results = checker.check(chunk)
-            for row, problem in bad_rows(chunk, results):
+            batch, faults = checker.check(chunk)
+            for number, column, value, problem in faults:
+                row = BadRow(f"{chunk.place} {number}", column, value, str(problem))
                 self._skip_or_refuse(row, problem)
             self.user_kind, self.item_kind = checker.kind_of("user"), checker.kind_of("item")
-            if len(batch := good_rows(results)):
+            if len(batch):
                 yield batch
 
-    def _chunks(self, batch_rows: int) -> Iterator[Chunk]:
-        import pandas as pd
-
-        from recsim.files.files import file_chunks
-        from recsim.files.memory import frame_chunks, row_chunks
-
-        source = self._source
-        if self._from_file:
-            chunks = file_chunks(Path(source), self._subject, self._options)
-            return joined(chunks, min(batch_rows, _MOST_FILE_ROWS))
-        if isinstance(source, pd.DataFrame):
-            return frame_chunks(source, self._subject, self._options, batch_rows)
-        not_rows = isinstance(source, Mapping | bytes) or hasattr(source, "read")
-        if not_rows or not isinstance(source, Iterable):
-            raise InputError(
-                f"Can't read {self._subject.name} from a {type(source).__name__}. "
-                "Give a path, a pandas DataFrame, or rows as tuples or dicts."
-            )
-        return row_chunks(source, self._subject, self._options)
-
-    def _surveyed(self, chunks: Iterator[Chunk]) -> tuple[Iterator[Chunk], dict[str, "TextColumn"]]:
-        """A text column is numbers only if all of it is, so a long file is read twice."""
-        from recsim.files.attributes import survey
-
-        held = list(islice(chunks, 2))
-        if not held or not held[0].untyped:
-            return chain(held, chunks), {}
-        if len(held) == 1 or not Path(self._source).is_file():  # A pipe can be read only once.
-            held += chunks
-            return iter(held), survey(held, self._options.decimal)
-        return self._chunks(BATCH_ROWS), survey(chain(held, chunks), self._options.decimal)
-
     def _skip_or_refuse(self, row: BadRow, problem: Problem) -> None:
-        if not self._options.skip_bad_rows or isinstance(problem, Ambiguity):
+        if not self._reading.options.skip_bad_rows or isinstance(problem, Ambiguity):
             error = LimitError if problem.past_limit else InputError
             raise error(f"{row} Nothing was imported.")
         if self.skipped and self.skipped[-1].place == row.place:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsim.files import text
+from recsim.files.formats import text
 from tests.files.rows import items, refusal
 
 
@@ -30,7 +30,7 @@ def test_a_column_of_a_text_file_takes_the_type_that_all_its_cells_have(saved, c
 
 
 def test_a_late_cell_decides_the_type_of_the_early_ones(saved, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 100)
     monkeypatch.setattr("recsim.files.reader.BATCH_ROWS", 10)
     path = saved("item,size\n" + "".join(f"{at},38\n" for at in range(100)) + "last,XL\n")
     assert [row["size"] for row in items(path)] == ["38"] * 100 + ["XL"]

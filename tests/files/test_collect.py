@@ -55,7 +55,7 @@ def test_items_merge_by_column():
 
 
 def test_ids_line_up_across_batches(monkeypatch):
-    monkeypatch.setattr("recsim.files.memory.OBJECT_BATCH_ROWS", 2)
+    monkeypatch.setattr("recsim.files.formats.memory.OBJECT_BATCH_ROWS", 2)
     log = collect_searches([("a", "X"), ("b", None), ("b", "Y"), ("a", "X"), ("c", None)])
     assert [log.spellings[at] for at in log.query] == ["a", "b", "b", "a", "c"]
     assert (log.item_keys, log.item.tolist()) == (["X", "Y"], [0, -1, 1, 0, -1])

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recsim import LimitError
-from recsim.files import ReadOptions, delimited, read_ratings, text
+from recsim.files import ReadOptions, read_ratings
+from recsim.files.formats import delimited, text
 from tests.files.rows import items, ratings, refusal, searches
 
 PLAIN = "user,item,rating,time\nann,007,4.5,20\nbob,7,3,30\n"
@@ -176,7 +177,7 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, separator
     )
     path = tmp_path_factory.mktemp("csv") / "data.csv"
     path.write_bytes(file.getvalue().encode())
-    with patch.object(text, "BLOCK_BYTES", block_bytes):
+    with patch.object(text, "BLOCK_CHARACTERS", block_bytes):
         assert ratings(path, ids="text") == [(*row[:3], None) for row in rows]
 
 
@@ -188,12 +189,12 @@ def test_the_quick_way_agrees_with_the_strict_way(tmp_path_factory, lines):
     path = tmp_path_factory.mktemp("csv") / "data.csv"
     path.write_bytes("\n".join(["user,item,rating,time", *map(",".join, lines)]).encode())
     quick = ratings(path, skip_bad_rows=True)
-    with patch.object(delimited, "parse_regular", return_value=None):
+    with patch.object(delimited.Splitter, "columns", return_value=None):
         assert quick == ratings(path, skip_bad_rows=True)
 
 
 def test_a_long_file_comes_in_bounded_batches_with_true_line_numbers(saved, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 500)
     monkeypatch.setattr("recsim.files.reader.BATCH_ROWS", 300)
     lines = [f"{at},{at % 7},3" for at in range(2_000)]
     lines[1_500] = "x,y"

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recsim import FileError, InputError
-from recsim.files.writing import write_frames
+from recsim.files.formats.writing import write_frames
 
 FRAME = pd.DataFrame(
     {

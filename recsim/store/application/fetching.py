@@ -54,7 +54,7 @@ def frames(
 
 
 def _cells(array: str | None) -> Any:
-    from recsim.files.table import objects
+    from recsim.files.chunks import objects
 
     text = (array or "[]").encode()[1:-1]
     if not text.translate(None, _INTEGERS):

@@ -16,7 +16,7 @@ from recsim.data.vocabulary import Vocabulary
 from recsim.errors import DatabaseError, InputError
 from recsim.files import ReadOptions, read_ratings
 from recsim.files.collect import collect_ratings
-from recsim.files.subjects import RATINGS
+from recsim.files.columns.subjects import RATINGS
 from recsim.store.application import fetching
 from recsim.store.application.selects import RatingsSource, Selects, selects_for
 from recsim.store.bulk.buffers import ColumnBuffers, KeyCodes

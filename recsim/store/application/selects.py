@@ -9,9 +9,8 @@ import sqlalchemy as sa
 from recsim.data.ids import FROM_KEY, IdKind, fingerprint, fits, kind_of
 from recsim.errors import InputError
 from recsim.files import ReadOptions
-from recsim.files.layout import named_layout, unnamed_layout
-from recsim.files.subjects import RATINGS, plain
-from recsim.files.table import SAMPLE_ROWS
+from recsim.files.columns.layout import SAMPLE_ROWS, Reading
+from recsim.files.columns.subjects import RATINGS, plain
 from recsim.store.schema import erasures, state
 
 RatingsSource = str | sa.FromClause | sa.SelectBase | sa.TextClause
@@ -160,12 +159,12 @@ def _roles(names: list[str], sample: Sequence[Any], is_table: bool) -> dict[str,
         others = (ranks for other, ranks in RATINGS.roles.items() if other != role)
         return any(plain(name) in rank for ranks in others for rank in ranks)
 
-    how = cells, RATINGS, ReadOptions(), "ratings="
+    reading = Reading(RATINGS, ReadOptions())
     try:
-        return named_layout(names, *how).roles
+        return reading.layout(names, cells, "ratings=").roles
     except InputError:
         if not is_table and len(RATINGS.required) <= len(names) <= len(RATINGS.roles):
-            roles = unnamed_layout(len(names), *how).roles
+            roles = reading.layout(len(names), cells, "ratings=").roles
             if not any(contradicts(role, names[at]) for role, at in roles.items()):
                 return roles
     raise InputError(

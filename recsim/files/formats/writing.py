@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from recsim.errors import InputError
-from recsim.runtime.extras import require
 from recsim.runtime.files import replacing
 
 # Programs look these up, so they stay exact. Any other text is for people, and their spreadsheets.
@@ -79,15 +80,11 @@ def _quoted(text: str) -> str:
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> Iterator[int]:
-    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
-    tables = (arrow.Table.from_pandas(_plainly_typed(f), preserve_index=False) for f in frames)
+    # Objects as text: UUIDs, integers past 64 bits, and a column that has no value yet.
+    typed = (f.astype({name: "string" for name in f if f[name].dtype == "O"}) for f in frames)
+    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in typed)
     first = next(tables)
     with parquet.ParquetWriter(path, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table.cast(first.schema))
             yield len(table)
-
-
-def _plainly_typed(frame: pd.DataFrame) -> pd.DataFrame:
-    """Objects as text: UUIDs, integers past 64 bits, and a column that has no value yet."""
-    return frame.astype({name: "string" for name, dtype in frame.dtypes.items() if dtype == "O"})

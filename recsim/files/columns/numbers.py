@@ -1,0 +1,33 @@
+"""Columns of numbers."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from recsim.data.cells import MAX_COUNT
+from recsim.data.spelling import decimal_mark_of
+from recsim.files.columns.column import Column, distinct
+
+PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?$"
+
+
+class Numbers:
+    """Reads one column's numbers, and remembers its decimal mark from batch to batch."""
+
+    def __init__(self, rule: Callable[..., float], default: np.number, decimal: str | None) -> None:
+        self._rule, self._default, self._decimal = rule, default, decimal
+
+    def __call__(self, column: Column) -> np.ndarray:
+        numbers = np.asarray(column.cast(pa.float64(), PLAIN_NUMBER))
+        # Every rule leaves these as they are.
+        plain = (numbers >= 0) & (numbers <= MAX_COUNT)
+        if self._default.dtype.kind == "i":
+            plain &= numbers == numbers.round()
+        if plain.all() and (self._decimal or column.usual_decimal) == ".":
+            return numbers.astype(self._default.dtype, copy=False)
+        mark = self._decimal or decimal_mark_of(distinct(column.cells)[1], column.usual_decimal)
+        self._decimal = self._decimal or (None if mark == column.usual_decimal else mark)
+        odd, values = ~(plain & (mark == ".")), numbers.copy()
+        values[odd] = column.read(lambda cell: self._rule(cell, mark), np.float64, odd)
+        return np.where(np.isnan(values), self._default, values).astype(self._default.dtype)

@@ -1,0 +1,1 @@
+"""Each format, split into chunks of raw cells."""
