@@ -11,8 +11,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from recsim.data.events import type_named
 from recsim.data.ids import IdKind, fits, key_of
-from recsim.data.spelling import Ambiguity, Problem, is_blank, is_missing, number_in
+from recsim.data.spelling import (
+    Ambiguity,
+    Problem,
+    is_blank,
+    is_missing,
+    number_in,
+    without_currency,
+)
 from recsim.data.times import TimeStyle, microseconds_of
 from recsim.errors import InputError, LimitError
 from recsim.limits import MAX_ID_BYTES, MAX_QUERY_CHARACTERS
@@ -20,6 +28,8 @@ from recsim.limits import MAX_ID_BYTES, MAX_QUERY_CHARACTERS
 # Far above any count, and its square still fits the model's single precision.
 MAX_RATING = 1e15
 MAX_COUNT = 2**31 - 1
+MAX_TYPE_CHARACTERS = 100
+TRADES = ("purchase", "refund")  # The types of event that a quantity of 0 undoes.
 
 _YEAR_1973 = 10**14
 _Checked = TypeVar("_Checked")
@@ -29,7 +39,7 @@ _THUMBS = {"true": 1, "yes": 1, "like": 1, "up": 1, "false": 0, "no": 0, "dislik
 
 
 def checked_key(id_: object, kind: IdKind | None, what: str) -> str:
-    """The key of an id that is about to be stored. `what` is "user", "item" or "session"."""
+    """The key of an id that is about to be stored. `what` is such as "user" or "order"."""
     return _checked(what, id_, key_in, kind)
 
 
@@ -42,6 +52,31 @@ def checked_rating(value: object) -> float | None:
 def checked_time(value: object) -> int:
     """Microseconds since 1970 from a datetime, a date, a Unix time or text; NO_TIME from None."""
     return _checked("time", value, microseconds_of, TimeStyle())
+
+
+def checked_event(
+    type_: object, quantity: object, price: object, has_order: bool
+) -> tuple[str, float, float]:
+    """An event's type, quantity and price as they are stored. NaN stands for none.
+
+    >>> checked_event(None, -2, "$9.50", has_order=True)
+    ('refund', 2.0, 9.5)
+    """
+    units, cost = _checked("quantity", quantity, quantity_in), _checked("price", price, price_in)
+    bought = has_order or not (math.isnan(units) and math.isnan(cost))
+    name = event_type(_checked("type", type_, type_in), bought, units < 0)
+    if units == 0 and name in TRADES:
+        raise InputError(f"quantity: 0 is no {name}. Give another quantity, or leave it out.")
+    if cost < 0 and name != "refund":
+        raise InputError(f'price: {shown(price)} is below 0. Money paid back is a "refund".')
+    return name, abs(units) or math.nan, abs(cost)
+
+
+def event_type(name: str | None, bought: bool, negative: bool) -> str:
+    """`bought` is whether the event has an order, a quantity or a price."""
+    if negative:
+        return "remove_from_cart" if name in ("cart", "remove_from_cart") else "refund"
+    return name or ("purchase" if bought else "view")
 
 
 def checked_query(text: object) -> str:
@@ -123,6 +158,29 @@ def count_in(cell: object, decimal: str | None) -> float:
     if number % 1 > 0 or number < 0 or number > MAX_COUNT:
         raise Problem(f"is not a whole number from 0 to {MAX_COUNT:,}.")
     return number
+
+
+def quantity_in(cell: object, decimal: str | None = None) -> float:
+    if isinstance(cell, bool | np.bool_) or (
+        isinstance(cell, str) and cell.strip().lower() in _THUMBS
+    ):
+        raise Problem("is not a number.")
+    return rating_in(cell, decimal)
+
+
+def price_in(cell: object, decimal: str | None = None) -> float:
+    if isinstance(cell, str) and re.search("[0-9]", cell):
+        cell = without_currency(cell)
+    return quantity_in(cell, decimal)
+
+
+def type_in(cell: object) -> str | None:
+    if is_blank(cell) or (isinstance(cell, str) and cell in ("NULL", "\\N")):
+        return None
+    if len(name := type_named(text_in(cell))) > MAX_TYPE_CHARACTERS:
+        limit = f"{MAX_TYPE_CHARACTERS} characters"
+        raise Problem(f"is longer than a type's limit of {limit}.", past_limit=True)
+    return name
 
 
 def query_in(cell: object) -> str:

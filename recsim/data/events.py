@@ -18,7 +18,7 @@ _SPELLINGS = {
     "wishlist": "wish addtowishlist addedtowishlist productaddedtowishlist fav favorite favourite",
     "purchase": "purchases purchased buy bought order orders ordered transaction sale "
     "ordercompleted orderedproduct placedorder purchasecomplete checkoutcompleted "
-    "ecommercepurchase",
+    "ecommercepurchase completedorder productpurchased transactionitem",
     "refund": "refunds refunded return returned orderrefunded cancel canceled cancelled "
     "cancellation ordercancelled ordercanceled",
     "remove_from_cart": "removedfromcart removecart cartremove productremoved "

@@ -31,6 +31,7 @@ _NOISE = re.compile(
 )
 _ZONE_ALONE = re.compile(r"^((?!.*\dT\d)[^:]*\d) ?(Z|UTC|GMT|[+-]\d\d:\d\d)$")
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")
+_ZONES = {"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2}
 _DAYS = datetime(2000, 1, 1), datetime(2004, 3, 2)
 _NOT_A_TIME = "is not a time. Write it as 2024-01-31 14:30:00, or in Unix seconds."
 
@@ -137,6 +138,8 @@ def _tidied(text: str) -> str:
 
 
 def _offset(zone: str | None, seconds: int | None) -> int | None:
-    if zone and seconds is None:  # Such as IST, which is three zones.
+    if zone is None or seconds is not None:
+        return seconds
+    if zone not in _ZONES:  # Such as IST, which is three zones.
         raise ValueError(zone)
-    return seconds
+    return _ZONES[zone] * 3_600

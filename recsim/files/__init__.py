@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from recsim.files.columns.subjects import ITEMS, RATINGS, SEARCHES
+from recsim.files.columns.subjects import EVENTS, ITEMS, RATINGS, SEARCHES
 from recsim.files.options import DataSource as DataSource
 from recsim.files.options import ImportOptions as ImportOptions
 from recsim.files.options import ReadOptions as ReadOptions
@@ -11,6 +11,9 @@ from recsim.files.reader import Reader
 
 # Batches of user and item (Categoricals of keys), rating (NaN if bare) and time.
 read_ratings = partial(Reader, RATINGS)
+# Batches of user, item, type, order and session (Categoricals), time, quantity and price (NaN if
+# absent), and title (a Categorical) if the source has one.
+read_events = partial(Reader, EVENTS)
 # Batches of item (keys), title if the source has one, and attributes, as in a Catalogue.
 read_items = partial(Reader, ITEMS)
 # Batches of query, item, user and session (Categoricals), time, results and count.

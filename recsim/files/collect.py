@@ -5,10 +5,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recsim.data.catalogue import Catalogue
+from recsim.data.events import KNOWN_TYPES, EventLog
+from recsim.data.hashes import hashes_in
 from recsim.data.ratings import Ratings, ratings_from_columns
-from recsim.data.searches import SearchLog
+from recsim.data.searches import ABSENT, SearchLog
+from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import Vocabulary
-from recsim.files import DataSource, ReadOptions, read_items, read_ratings, read_searches
+from recsim.files import (
+    DataSource,
+    ReadOptions,
+    read_events,
+    read_items,
+    read_ratings,
+    read_searches,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +39,40 @@ def collect_ratings(
     items, item_positions = Vocabulary.of(item_keys, reader.item_kind or "text")
     return ratings_from_columns(
         users, items, user_positions[user_codes], item_positions[item_codes], values, times
+    )
+
+
+def collect_events(
+    source: DataSource | EventLog | None, options: ReadOptions | None = None
+) -> EventLog:
+    """The rows in source order."""
+    if isinstance(source, EventLog):
+        return source
+    reader = read_events(() if source is None else source, options)
+    batches, hashes = [], {name: [np.empty(0, np.int64)] for name in ("order", "session")}
+    for batch in reader.in_large_batches():
+        for name, own in hashes.items():
+            own.append(hashes_in(batch.pop(name).array))
+        batches.append(batch)
+    user_keys, user = _keys_and_codes(batches, "user")
+    item_keys, item = _keys_and_codes(batches, "item")
+    names, type_ = _keys_and_codes(batches, "type")
+    users, user_positions = Vocabulary.of(user_keys, reader.user_kind or "text")
+    items, item_positions = Vocabulary.of(item_keys, reader.item_kind or "text")
+    types = [*KNOWN_TYPES, *sorted(set(names).difference(KNOWN_TYPES))]
+    time, quantity = _joined(batches, "time", np.int64), _joined(batches, "quantity", np.float32)
+    order, session = (np.concatenate(own) for own in hashes.values())
+    return EventLog(
+        users=users,
+        items=items,
+        types=types,
+        user=np.append(user_positions, np.int32(ABSENT))[user],
+        item=item_positions[item],
+        type=np.array(list(map(types.index, names)), np.int16)[type_],
+        time=time if (time != NO_TIME).any() else None,
+        order=order if (order != ABSENT).any() else None,
+        session=session if (session != ABSENT).any() else None,
+        quantity=None if np.isnan(quantity).all() else quantity,
     )
 
 

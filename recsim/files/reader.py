@@ -9,8 +9,8 @@ from recsim.data.cells import shown
 from recsim.data.ids import IdKind
 from recsim.data.spelling import Ambiguity, Problem
 from recsim.errors import InputError, LimitError
-from recsim.files.columns.layout import Reading
-from recsim.files.columns.subjects import Subject
+from recsim.files.columns.layout import Layout, Reading
+from recsim.files.columns.subjects import COUNTS, EVENTS, Subject, plain
 from recsim.files.options import DataSource, ReadOptions
 
 if TYPE_CHECKING:
@@ -45,11 +45,22 @@ class Reader:
         user_kind: IdKind | None = None,
         item_kind: IdKind | None = None,
     ) -> None:
-        self._source, self._reading = source, Reading(subject, options or ReadOptions())
+        self._source, self._reading = (
+            source,
+            Reading(subject, options or ReadOptions(), imported=True),
+        )
         self._fixed_kinds = {"user": user_kind, "item": item_kind}
         self.user_kind: IdKind | None = None
         self.item_kind: IdKind | None = None
         self.skipped: list[BadRow] = []
+        self.columns: dict[str, str] = {}  # By role, the column that was used for it.
+        self.ignored: list[str] = []  # The columns that were left out.
+        self.passed_over: dict[str, int] = {}  # By reason, how many rows held nothing to import.
+
+    @property
+    def holds_counts(self) -> bool:
+        """Whether the ratings' column says by its name that they count something, as plays do."""
+        return plain(self.columns.get("rating")) in COUNTS
 
     def __iter__(self) -> Iterator["pd.DataFrame"]:
         return self._batches(BATCH_ROWS)
@@ -60,7 +71,9 @@ class Reader:
 
     def _batches(self, rows: int) -> Iterator["pd.DataFrame"]:
         from recsim.files.columns.checks import Checker
+        from recsim.files.columns.events import NO_ITEM
         from recsim.files.formats.memory import memory_chunks
+        from recsim.files.formats.nested import unpacked
         from recsim.files.formats.opening import file_chunks
 
         self.skipped = []
@@ -70,14 +83,30 @@ class Reader:
         # Unchecked, a file's rows take far more room than checked.
         chunks = read(source, reading, min(rows, 4 * BATCH_ROWS) if from_file else rows)
         checker = Checker(reading, self._fixed_kinds, from_file)
-        for chunk in chunks:
+        self.passed_over, found = checker.passed_over, False
+        for chunk in map(unpacked, chunks) if reading.subject is EVENTS else chunks:
+            self._note_columns(chunk.layout)
             batch, faults = checker.check(chunk)
             for number, column, value, problem in faults:
                 row = BadRow(f"{chunk.place} {number}", column, value, str(problem))
                 self._skip_or_refuse(row, problem)
             self.user_kind, self.item_kind = checker.kind_of("user"), checker.kind_of("item")
             if len(batch):
+                found = True
                 yield batch
+        if not found and NO_ITEM in self.passed_over:
+            raise InputError(
+                f"No row has an item in column {shown(self.columns['item'])}. If another column "
+                'holds the items, say so with columns={"item": "its name"}. Nothing was imported.'
+            )
+
+    def _note_columns(self, layout: Layout) -> None:
+        subject, used = self._reading.subject, set(layout.roles.values())
+        for role in subject.roles | subject.qualifiers:
+            if role in layout.roles:
+                self.columns[role] = layout.names[layout.roles[role]]
+        unused = [name for at, name in enumerate(layout.names) if name and at not in used]
+        self.ignored = list(dict.fromkeys(self.ignored + unused))
 
     def _skip_or_refuse(self, row: BadRow, problem: Problem) -> None:
         if not self._reading.options.skip_bad_rows or isinstance(problem, Ambiguity):

@@ -5,7 +5,14 @@ import numpy as np
 import pytest
 
 from recsim import InputError, LimitError
-from recsim.data.cells import checked_key, checked_query, checked_rating, checked_time, shown
+from recsim.data.cells import (
+    checked_event,
+    checked_key,
+    checked_query,
+    checked_rating,
+    checked_time,
+    shown,
+)
 
 
 @pytest.mark.parametrize("id_", [7, "7", 7.0, np.int16(7), Decimal(7)])
@@ -33,6 +40,12 @@ def test_ratings(cell, rating):
         (checked_time, (True,), InputError),
         (checked_query, ("x" * 1_001,), LimitError),
         (checked_query, ("a\0",), InputError),
+        (checked_event, ("purchase", 0, None, True), InputError),
+        (checked_event, ("purchase", True, None, True), InputError),
+        (checked_event, ("purchase", 1, -5, True), InputError),
+        (checked_event, ("purchase", 1, float("inf"), True), InputError),
+        (checked_event, (["view"], None, None, False), InputError),
+        (checked_event, ("x" * 101, None, None, False), LimitError),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
@@ -44,3 +57,18 @@ def test_bad_values_are_refused(check, arguments, error):
 def test_a_message_cannot_steer_the_terminal_or_flood_it():
     assert shown("\x1b[2J") == r'"\x1b[2J"'
     assert len(shown("x" * 10_000)) < 100
+
+
+@pytest.mark.parametrize(
+    ("given", "stored"),
+    [
+        ((None, None, None, False), ("view", np.nan, np.nan)),
+        ((None, None, None, True), ("purchase", np.nan, np.nan)),
+        ((None, None, "4,50 €", False), ("purchase", np.nan, 4.5)),
+        (("AddToCart", -1, None, False), ("remove_from_cart", 1, np.nan)),
+        (("buy", -2, "($3.50)", False), ("refund", 2, 3.5)),
+        (("View", 0, "USD 1,299.00", False), ("view", np.nan, 1299)),
+    ],
+)
+def test_events(given, stored):
+    np.testing.assert_equal(checked_event(*given), stored)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from recsim import InputError
-from recsim.files import ReadOptions, read_items, read_ratings, read_searches
+from recsim.files import ReadOptions, read_events, read_items, read_ratings, read_searches
 
 
 def seconds(*moment):
@@ -30,6 +30,12 @@ def records(reader):
 
 def ratings(source, **options):
     return [tuple(row.values()) for row in records(read_ratings(source, ReadOptions(**options)))]
+
+
+def events(source, *names, **options):
+    """A tuple a row, of these columns."""
+    rows = records(read_events(source, ReadOptions(**options)))
+    return [tuple(row[name] for name in names or ("user", "item", "type")) for row in rows]
 
 
 def items(source, **options):

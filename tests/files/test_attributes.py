@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsim.files import read_items
 from recsim.files.formats import text
-from tests.files.rows import items, refusal
+from tests.files.rows import items, records, refusal
 
 
 @pytest.mark.parametrize(
@@ -19,6 +20,17 @@ from tests.files.rows import items, refusal
         (["38", "XL", "NA"], ["38", "XL", "NA"]),
         (["12345678901234567890"], ["12345678901234567890"]),
         (["Crime|Drama", "Crime", ""], [["Crime", "Drama"], ["Crime"], None]),
+        (["31.01.2025", "01.02.2025", ""], ["2025-01-31", "2025-02-01", None]),
+        (["Jan 31, 2025 2:30 PM", "1 Feb 2025"], ["2025-01-31T14:30:00", "2025-02-01"]),
+        (
+            [f"{day}/01/2025" for day in range(20, 30)] + ["soon"],
+            [f"2025-01-{day}" for day in range(20, 30)] + ["soon"],
+        ),
+        (["1.2.10", "13.1.10"], ["1.2.10", "13.1.10"]),
+        (["20250131"], [20250131]),
+        (["a, b", "a", "c, a"], [["a", "b"], ["a"], ["c", "a"]]),
+        (["Lee, Ann", "Lee, Bo", "Cy"], ["Lee, Ann", "Lee, Bo", "Cy"]),
+        (["Acme, Inc.", "Acme", "Acme, Ltd"], ["Acme, Inc.", "Acme", "Acme, Ltd"]),
         (["Home | Garden"], ["Home | Garden"]),
         (['["a", "b"]', "['c']", "[]", "['tis"], [["a", "b"], ["c"], [], "['tis"]),
     ],
@@ -63,3 +75,35 @@ def test_a_frames_cells_become_plain_values():
 def test_nested_values_and_repeated_names_are_refused(saved):
     assert 'column "size"' in refusal(items, [{"item": 1, "size": {"width": 2}}])
     assert '"tag" is repeated' in refusal(items, saved("item,tag,tag\n1,a,b\n"))
+
+
+def test_commas_part_the_values_of_a_column_that_is_named_as_a_list(saved):
+    path = saved('item,Categories\n1,"Camping, Sale"\n2,Camping\n3,"Pots\\, pans,Lights"\n')
+    assert [row["Categories"] for row in items(path)] == [
+        ["Camping", "Sale"],
+        ["Camping"],
+        ["Pots, pans", "Lights"],
+    ]
+
+
+def test_an_unclear_date_takes_an_option(saved):
+    path = saved("item,added,release_date\n1,01.02.2025,20250131\n")
+    assert "date_order=" in refusal(items, path)
+    assert items(path, date_order="dmy") == [
+        {"item": "1", "added": "2025-02-01", "release_date": "2025-01-31"}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "kept"),
+    [
+        ("item,price\ntent,100\nmug,47.5\nTotal,147.5\n", ["tent", "mug"]),
+        ("item,title,price\ntent,Tent,100\nGrand total:,,100\n", ["tent"]),
+        ("item,price\nTotal,4\nmug,3\n", ["Total", "mug"]),
+        ("item,title\nmug,Mug\nTotal,Total cereal\n", ["mug", "Total"]),
+    ],
+)
+def test_a_row_of_totals_is_no_item(saved, content, kept):
+    reader = read_items(saved(content))
+    assert [row["item"] for row in records(reader)] == kept
+    assert reader.passed_over == ({} if "Total" in kept else {"a row of totals": 1})

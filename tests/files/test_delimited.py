@@ -21,6 +21,8 @@ SAVED_AS = {
     "bars": PLAIN.replace(",", "|"),
     "double colons, no header": BODY.replace(",", "::"),
     "no header": BODY,
+    "spaces, no header": BODY.replace(",", " "),
+    "spaces that line up": "user  item rating time\n  ann   007    4.5   20\n  bob     7  3  30 \n",
     "byte order mark": "\ufeff" + PLAIN,
     "CRLF": PLAIN.replace("\n", "\r\n"),
     "CR": PLAIN.replace("\n", "\r"),
@@ -133,11 +135,11 @@ def test_line_numbers_count_the_lines_inside_quotes(saved):
 
 
 def test_an_ambiguous_number_takes_an_option_and_is_never_skipped(saved):
-    path = saved("user;item;quantity\na;X;1.234\n")
+    path = saved("user;item;plays\na;X;1.234\n")
     assert "decimal=" in refusal(ratings, path, skip_bad_rows=True)
     assert ratings(path, decimal=",")[0][2] == 1234
     assert ratings(path, decimal=".")[0][2] == 1.234
-    assert ratings(saved("user;item;quantity\na;X;1.234\nb;X;2,5\n"))[0][2] == 1234
+    assert ratings(saved("user;item;plays\na;X;1.234\nb;X;2,5\n"))[0][2] == 1234
 
 
 def test_text_is_decoded_as_utf_8_or_as_told(saved):
@@ -149,9 +151,15 @@ def test_text_is_decoded_as_utf_8_or_as_told(saved):
 
 
 def test_another_separator_must_be_named(saved):
-    path = saved(PLAIN.replace(",", " "))
+    path = saved(PLAIN.replace(",", "~"))
     assert "separator=" in refusal(ratings, path)
-    assert ratings(path, separator=" ") == ROWS
+    assert ratings(path, separator="~") == ROWS
+
+
+def test_spaces_part_the_cells_only_where_nothing_else_could(saved):
+    assert ratings(saved("1 10 3,5\n2 11 4\n")) == [("1", "10", 3.5, None), ("2", "11", 4, None)]
+    assert ratings(saved("Ann Lee,Red tent 2\n")) == [("Ann Lee", "Red tent 2", None, None)]
+    assert items(saved("item\nRed tent\n")) == [{"item": "Red tent"}]
 
 
 def test_an_endless_line_is_refused(saved):

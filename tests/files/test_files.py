@@ -161,3 +161,15 @@ def test_json_under_another_name_is_not_split_at_its_commas(saved, name, text):
 def test_a_name_may_begin_with_a_tilde(saved, monkeypatch):
     monkeypatch.chdir(saved(CSV, "~ratings.csv").parent)
     assert ratings("~ratings.csv") == ROWS
+
+
+@pytest.mark.parametrize("ids", [[5, 7, 9], [5, 9, 7]])
+def test_parquet_ids_may_be_a_named_index(tmp_path, ids):
+    index = pd.RangeIndex(5, 11, 2) if ids == sorted(ids) else pd.Index(ids)
+    pd.DataFrame({"title": "Tent"}, index.rename("item_id")).to_parquet(path := tmp_path / "x")
+    assert [row["item"] for row in items(path)] == list(map(str, ids))
+
+
+def test_excels_spelling_of_a_line_break_is_a_line_break(saved):
+    rows = [["item", "title"], [1, "Red_x000D_\ntent"], [2, "Blue_x000D_tent"]]
+    assert [row["title"] for row in items(saved(workbook(A=rows)))] == ["Red\ntent", "Blue\ntent"]

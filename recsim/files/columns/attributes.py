@@ -15,27 +15,84 @@ from uuid import UUID
 import numpy as np
 
 from recsim.data import spelling
-from recsim.data.cells import text_in
-from recsim.data.spelling import Problem, is_blank, is_missing, readings_of
+from recsim.data.cells import is_time, text_in
+from recsim.data.spelling import (
+    CURRENCY_SIGNS,
+    Ambiguity,
+    Problem,
+    is_blank,
+    is_missing,
+    readings_of,
+)
+from recsim.data.times import NO_TIME
 from recsim.files.columns.column import Column, Rule, distinct
+from recsim.files.columns.questions import nearly_all
+from recsim.files.columns.subjects import plain
+from recsim.files.columns.times import Times
+from recsim.files.options import ReadOptions
 
 _BOOLEANS = {"true": True, "false": False}
 # As numbers these would not read the same: 007, +4420, 1e3, and more digits than a float holds.
 _CODE = re.compile(r"-?0[0-9]|\+|[0-9]+[eE][0-9]|-?[0-9]{16}")
-_CURRENCIES = "$€£¥₹"
+# Columns in which a comma parts values, whatever the cells look like.
+_LIST_NAMES = re.compile(r"(?:categories|tags|genres|labels|collections|keywords|colou?rs|sizes)$")
+_COMMA = re.compile(r"(?<!\\),")
+_NAME_ENDINGS = frozenset(["inc", "ltd", "llc", "co", "jr", "sr", "the"])
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+# With a short year, 1.2.10 may be a version and 10-12-14 sizes.
+_PLAINLY_A_DATE = re.compile(r"\d{4}|[A-Za-z]{3}|\d/\d|\d\d\.\d\d\.\d\d")
+_DATE_NAMES = re.compile(r"(?i)date|time|[_ ]at$|(?:added|created|released|updated|published)$")
+_SAMPLE_CELLS = 50
 
 
 def titles_in(column: Column) -> np.ndarray:
     return column.read(lambda cell: None if is_blank(cell) else text_in(cell))
 
 
-def attributes_in(column: Column, decimal: str | None) -> np.ndarray:
+def attributes_in(column: Column, options: ReadOptions) -> np.ndarray:
     codes, cells = distinct(column.cells)
-    rule: Rule = partial(_attribute_in, split=_are_lists(cells))
+    texts = [cell for cell in cells if isinstance(cell, str) and cell]
+    if _are_dates(column.name, texts or cells):
+        return _dates_in(column, options)
+    separator = _list_separator(column.name, texts)
+    rule: Rule = partial(_attribute_in, separator=separator)
     if column.chunk.untyped:
-        rule = _shared_type(cells, decimal, column.usual_decimal) or partial(_list_or, rule)
+        shared = None if separator else _shared_type(cells, options.decimal, column.usual_decimal)
+        rule = shared or partial(_list_or, rule)
     column.apply(rule, codes, cells)
     return cells[codes]
+
+
+def _are_dates(name: str, cells: Any) -> bool:
+    """Whether they are dates that aren't yet spelt in the ISO way."""
+    sample = [str(cell) for cell in cells[:: len(cells) // _SAMPLE_CELLS + 1] if not is_blank(cell)]
+    if all(map(_ISO_DAY.match, sample)):
+        return False
+    may_be_numbers = _DATE_NAMES.search(name) is not None
+
+    def is_date(text: str) -> bool:
+        if readings_of(text):
+            return may_be_numbers and is_time(text)
+        return _PLAINLY_A_DATE.search(text) is not None and is_time(text)
+
+    return nearly_all(is_date, sample)
+
+
+def _dates_in(column: Column, options: ReadOptions) -> np.ndarray:
+    """ISO text. A stray cell such as "soon" stays as it is, but an unclear date takes an option."""
+    times = Times(ReadOptions(date_order=options.date_order), from_file=False)(column)
+    problems, column.problems = column.problems, None
+    dated = times != NO_TIME
+    values = np.full(len(times), None)
+    if problems is not None:
+        unclear = np.array([isinstance(problem, Ambiguity) for problem in problems])
+        stray = problems.astype(bool) & ~unclear
+        values[stray] = column.read(_attribute_in, rows=stray)
+        column.refuse(unclear, problems[unclear])
+        dated &= ~stray
+    spelt = np.datetime_as_string(times[dated].view("datetime64[us]"), "s").tolist()
+    values[dated] = [text.removesuffix("T00:00:00") for text in spelt]
+    return values
 
 
 def _shared_type(cells: np.ndarray, decimal: str | None, usual: str | None) -> Rule | None:
@@ -43,9 +100,9 @@ def _shared_type(cells: np.ndarray, decimal: str | None, usual: str | None) -> R
     filled = [cell for cell in cells if not is_missing(cell)]
     if filled and all(cell.lower() in _BOOLEANS for cell in filled):
         return lambda cell: _BOOLEANS.get(cell.lower())
-    bare = [cell.strip(_CURRENCIES) for cell in filled]
+    bare = [cell.strip(CURRENCY_SIGNS) for cell in filled]
     numbers = filled and all(map(readings_of, bare)) and not any(map(_CODE.match, filled))
-    if not numbers or len(set(_CURRENCIES).intersection("".join(filled))) > 1:
+    if not numbers or len(set(CURRENCY_SIGNS).intersection("".join(filled))) > 1:
         return None
     mark = decimal or spelling.decimal_mark_of(bare, usual)
     fractions = any(value % 1 for text in bare for value in readings_of(text).values())
@@ -53,7 +110,7 @@ def _shared_type(cells: np.ndarray, decimal: str | None, usual: str | None) -> R
     def read(cell: str) -> float | None:
         if is_missing(cell):
             return None
-        number = _finite(spelling.number_in(cell.strip(_CURRENCIES), mark))
+        number = _finite(spelling.number_in(cell.strip(CURRENCY_SIGNS), mark))
         return number if fractions else int(number)
 
     return read
@@ -66,15 +123,30 @@ def _list_or(rule: Rule, cell: str) -> Any:
     return rule(cell)
 
 
-def _are_lists(cells: np.ndarray) -> bool:
-    """Such as Action|Comedy. A bar with spaces around it, or in a rare cell, is just text."""
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    return sum("|" in text and " | " not in text for text in texts) > len(texts) / 20
+def _list_separator(name: str, texts: list[str]) -> re.Pattern[str] | None:
+    """What parts the values in cells such as Action|Comedy or "Camping, Sale"."""
+    # A bar with spaces around it, or in a rare cell, is just text.
+    if sum("|" in text and " | " not in text for text in texts) > len(texts) / 20:
+        return re.compile(r"\|")
+    if not (with_commas := [text for text in texts if "," in text]):
+        return None
+    if _LIST_NAMES.search(plain(name)):
+        return _COMMA
+    # Elsewhere the parts must be values in their own right, as "Lee, Ann" and prose have none.
+    alone = {text for text in texts if len(text) <= 40 and not readings_of(text)}
+    lists = sum(_is_list_of(alone, text) for text in with_commas)
+    return _COMMA if lists > max(1, len(with_commas) / 2) else None
 
 
-def _attribute_in(cell: Any, split: bool = False) -> Any:
-    if split and isinstance(cell, str) and cell:
-        cell = list(map(str.strip, cell.split("|")))
+def _is_list_of(values: set[str], text: str) -> bool:
+    parts = [part.strip() for part in text.split(",")]
+    short = max(map(len, parts)) <= 40 and plain(parts[-1]) not in _NAME_ENDINGS
+    return short and not values.isdisjoint(parts)
+
+
+def _attribute_in(cell: Any, separator: re.Pattern[str] | None = None) -> Any:
+    if separator and isinstance(cell, str) and cell:
+        cell = [part.strip().replace("\\,", ",") for part in separator.split(cell)]
     if isinstance(cell, list | tuple | np.ndarray):
         return [_single(part) for part in cell if not is_blank(part)]
     if isinstance(cell, set | frozenset):

@@ -35,7 +35,7 @@ class Column:
         self.usual_decimal = None if chunk.separator == ";" else "."
         self.problems: np.ndarray | None = None  # A Problem or None for each row.
 
-    def refuse(self, rows: Rows, problems: Problem | np.ndarray) -> None:
+    def refuse(self, rows: Rows, problems: Problem | np.ndarray | None) -> None:
         if self.problems is None:
             self.problems = np.full(len(self.cells), None)
         self.problems[rows] = problems
@@ -57,18 +57,21 @@ class Column:
         if problems:
             self.refuse(rows, np.array(list(map(problems.get, range(len(cells)))))[codes])
 
-    def cast(self, type_: pa.DataType, pattern: str) -> pa.Array:
-        """Null where a cell is not plainly of that type, as text is if it fits the pattern."""
-        if (kind := infer_dtype(self.cells)) in _CASTABLE:
-            with suppress(pa.ArrowException, OverflowError, UnicodeError):
-                cells = pa.array(self.cells, from_pandas=True)
-                with suppress(pa.ArrowInvalid):
-                    cells[:100].cast(type_)  # Failing on every cell is slow.
-                    return cells.cast(type_)
-                if kind == "string":
-                    fitting = pc.match_substring_regex(cells, pattern)
-                    return pc.if_else(fitting, cells, None).cast(type_)
-        return pa.nulls(len(self.cells), type_)
+
+def cast(cells: pd.Series | pa.Array, type_: pa.DataType, pattern: str) -> pa.Array:
+    """Null where a cell is not plainly of that type, as text is if it fits the pattern."""
+    kind = infer_dtype(cells) if isinstance(cells, pd.Series) else "string"
+    if kind in _CASTABLE:
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
+            array = pa.array(cells, from_pandas=True) if isinstance(cells, pd.Series) else cells
+            if kind == "string" and pc.min(lengths := pc.binary_length(array)).as_py() == 0:
+                array = pc.if_else(pc.equal(lengths, 0), None, array)
+            with suppress(pa.ArrowInvalid):
+                array[:100].cast(type_)  # Failing on every cell is slow.
+                return array.cast(type_)
+            if kind == "string":
+                return pc.if_else(pc.match_substring_regex(array, pattern), array, None).cast(type_)
+    return pa.nulls(len(cells), type_)
 
 
 def as_text(cells: Any) -> pa.Array | None:

@@ -1,23 +1,19 @@
 """Which column is which: by the caller's word, by name, or else by place."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from recsim.data.cells import is_number, is_time, shown
-from recsim.data.spelling import is_missing
-from recsim.errors import InputError
-from recsim.files.columns.subjects import ITEMS, RATINGS, Subject, plain
+from recsim.errors import InputError, LimitError
+from recsim.files.columns.questions import Questions, Sample, listed, nearly_all
+from recsim.files.columns.subjects import EVENTS, ITEMS, KNOWN_EXPORTS, RATINGS, Subject, plain
 from recsim.files.options import ReadOptions
 
 SAMPLE_ROWS = 200
-Sample = Callable[[int], Sequence[Any]]  # The first cells of the column at a place.
+MAX_COLUMNS = 16_384  # As many as a spreadsheet has.
 
-_FLAGS = frozenset(["0", "1", "true", "false", "t", "f", "yes", "no", "y", "n"])
-# Numbers that often stand beside ratings, and that nobody would take for one.
-_NEVER_RATINGS = (
-    *("id", "index", "unnamed0", "no", "number", "code", "zip", "phone"),
-    *("price", "cost", "total", "amount", "discount", "age", "year", "row"),
-)
+_CLOCK = re.compile(r"\d\d?:\d\d[\d:.]*( ?[AaPp][Mm])?")
 
 
 class Layout(NamedTuple):
@@ -26,30 +22,39 @@ class Layout(NamedTuple):
 
 
 class Reading:
-    """What a source is read as, and how."""
+    """What a source is read as, and how.
 
-    def __init__(self, subject: Subject, options: ReadOptions) -> None:
-        self.subject, self.options = subject, options
+    Ratings that are `imported` must not be an event log, nor several shops'. The application's
+    own table is taken as it is.
+    """
+
+    def __init__(self, subject: Subject, options: ReadOptions, *, imported: bool = False) -> None:
+        self.subject, self.options, self._imported = subject, options, imported
+        qualifiers = subject.qualifiers if imported or subject is EVENTS else {}
+        self._ranks = subject.roles | qualifiers
         self.chosen = options.columns if isinstance(options.columns, Mapping) else {}
-        for role in self.chosen.keys() - subject.roles.keys():
+        self.keys_seen: dict[Any, None] = {}  # In rows that are mappings.
+        for role in self.chosen.keys() - self._ranks.keys():
             raise InputError(
                 f"columns: {subject.name} have no {shown(role)}. The keys are "
-                f'{", ".join(subject.roles)}, as in {{"{subject.required[0]}": "your column"}}.'
+                f'{", ".join(self._ranks)}, as in {{"{subject.required[0]}": "your column"}}.'
             )
 
     def known_roles(self, names: Sequence[Any]) -> set[str]:
         """The roles that these names could fill."""
-        present = {plain(name) for name in names if isinstance(name, str)}
+        present = {plain(name) for name in names[:MAX_COLUMNS] if isinstance(name, str)}
         named = {role: [{plain(own)}] for role, own in self.chosen.items() if isinstance(own, str)}
         ranks = self.subject.roles | named
         return {role for role in ranks if any(rank & present for rank in ranks[role])}
 
     def suffice(self, names: Sequence[Any]) -> bool:
-        return self.known_roles(names) >= {*self.subject.required}
+        known = self.known_roles(names)
+        return known >= {*self.subject.required} and len(known) >= self.subject.least_columns
 
     def layout(self, names: Sequence[Any] | int, sample: Sample, origin: str) -> Layout:
         """Where the columns have no names, give their number. `origin` opens each message."""
         width, given = names if isinstance(names, int) else len(names), self.options.columns
+        check_width(width, origin)
         if isinstance(given, Sequence) and len(names := given) < width:
             raise InputError(
                 f"{origin} has {width} columns, and columns= names {len(given)}. "
@@ -59,58 +64,89 @@ class Reading:
         own = ["" if name is None else str(name) for name in own]
         roles = {r: _place_of(at, own, origin) for r, at in self.chosen.items() if at is not None}
         layout = Layout(own, roles)
-        left = [role for role in self.subject.roles if role not in self.chosen]
+        questions = Questions(own, roles, self.chosen.keys(), sample, origin)
         if isinstance(names, int):
-            self._fill_by_place(layout, left, sample, origin)
+            self._fill_by_place(layout, sample, origin)
+            questions.ask_for_missing(self.subject)
         else:
-            self._fill_by_name(layout, left, origin)
-        for role in self.subject.required:
-            if role not in roles:
-                raise InputError(
-                    f"{origin} has no {role} column among {listed(own)}. "
-                    f'Say which it is with columns={{"{role}": "its name"}}.'
-                )
-        for role in () if isinstance(names, int) else reversed(left):
-            if role == "item" and role in roles:
-                _refuse_flags_as_items(roles["item"], own, sample, origin)
-            if role in ("time", "rating") and role not in roles:
-                _refuse_to_drop(role, layout, sample, origin)
+            if self.subject is RATINGS and self._imported and not isinstance(given, Sequence):
+                questions.refuse_event_log()
+            self._fill_by_name(layout, sample, questions)
+            questions.ask_for_missing(self.subject)
+            questions.ask_about_dropped(self.subject)
         return Layout(own, roles | _attributes(layout)) if self.subject is ITEMS else layout
 
-    def _fill_by_name(self, layout: Layout, roles: list[str], origin: str) -> None:
-        names = layout.names
-        free = {at: plain(name) for at, name in enumerate(names) if at not in layout.roles.values()}
-        for role in roles:
-            by_rank = ([at for at in free if free[at] in rank] for rank in self.subject.roles[role])
-            if len(found := next(filter(None, by_rank), [])) > 1:
-                one, other = shown(names[found[0]]), shown(names[found[1]])
-                raise InputError(
-                    f"{origin}: both {one} and {other} could be the {role}. "
-                    f'Choose with columns={{"{role}": {found[0] + 1 if one == other else one}}}.'
-                )
+    def _fill_by_name(self, layout: Layout, sample: Sample, questions: Questions) -> None:
+        (names, roles), ranks, events = layout, dict(self._ranks), self.subject is EVENTS
+        free = {at: plain(name) for at, name in enumerate(names) if at not in roles.values()}
+        for marks, own_ranks in KNOWN_EXPORTS if events else ():
+            ranks |= own_ranks if marks <= set(map(plain, names)) else {}
+
+        def fill(role: str) -> None:
+            by_rank = ([at for at in free if free[at] in rank] for rank in ranks[role])
+            found = next(filter(None, by_rank), [])
+            if events and len(found) > 1:
+                exact = [at for at in found if names[at] == role]
+                found = exact or (found if role in ("user", "item") else found[:1])
+            if len(found) > 1:
+                raise questions.choice(role, found)
             if found:
-                layout.roles[role] = found[0]
+                roles[role] = found[0]
                 del free[found[0]]
 
-    def _fill_by_place(self, layout: Layout, roles: list[str], sample: Sample, origin: str) -> None:
+        for role in ranks:
+            if role not in self.chosen:
+                fill(role)
+        if not events:
+            return
+        if "time" in roles and nearly_all(_is_clock, sample(roles["time"])):
+            roles["clock"] = roles["time"]
+            fill("time")
+        if "visitor" in roles and "visitor" not in self.chosen:
+            if "user" not in roles and "user" not in self.chosen:
+                roles["user"] = roles.pop("visitor")
+            elif "type" not in roles or "user" not in roles:
+                del roles["visitor"]  # Among order lines, a device is the shop's own till.
+        if "line_total" in roles and "price" in roles:
+            del roles["line_total"]
+
+    def _fill_by_place(self, layout: Layout, sample: Sample, origin: str) -> None:
         subject = self.subject
+        roles = [role for role in subject.roles if role not in self.chosen]
         free = [at for at in range(len(layout.names)) if at not in layout.roles.values()]
-        if not self.chosen and subject is not ITEMS and len(free) > len(roles):
+        third = sample(2) if len(free) > 2 and not self.chosen else []
+        if subject in (RATINGS, EVENTS) and nearly_all(is_time, third):
+            roles[2:4] = roles[3], roles[2]
+        # A number in the place of the type could be a rating, a quantity or a category.
+        unclear = subject is EVENTS and roles[2:3] == ["type"] and nearly_all(_is_figure, third)
+        if unclear or (not self.chosen and subject is not ITEMS and len(free) > len(roles)):
             raise InputError(
                 f"{origin} has {len(free)} columns and no header, but {subject.name} are "
-                f"{', '.join(roles)}. Say which is which, as in "
-                f'columns={{"{subject.required[0]}": 1, "item": 2}}.'
+                f"{', '.join(subject.roles)}. Say which is which, as in "
+                f'columns={{"{next(iter(subject.roles))}": 1, "item": 2}}.'
             )
-        if not self.chosen and subject is RATINGS and len(free) > 2 and _all(is_time, sample(2)):
-            roles = ["user", "item", "time", "rating"]
+        if subject is RATINGS and self._imported and not self.chosen:
+            Questions(layout.names, {}, (), sample, origin).refuse_types_at(free[2:])
         if not layout.roles.keys() >= {*subject.required}:
             layout.roles.update(zip(roles, free, strict=False))
         for role, at in layout.roles.items():
             layout.names[at] = role
 
 
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(map(shown, names[:30])) or "(none)"
+def check_width(width: int, origin: str) -> None:
+    if width > MAX_COLUMNS:
+        raise LimitError(
+            f"{origin} has {width:,} columns, past the limit of {MAX_COLUMNS:,}. "
+            "Put each rating, event or item on a row of its own."
+        )
+
+
+def _is_clock(cell: object) -> bool:
+    return isinstance(cell, str) and _CLOCK.fullmatch(cell) is not None
+
+
+def _is_figure(cell: object) -> bool:
+    return is_number(cell) and not str(cell).isalpha()  # "like" reads as a number too.
 
 
 def _attributes(layout: Layout) -> dict[str, int]:
@@ -125,12 +161,6 @@ def _attributes(layout: Layout) -> dict[str, int]:
     return places
 
 
-def _all(test: Callable[[object], bool], cells: Sequence[Any]) -> bool:
-    """Nearly all, so that a bad cell or two can't hide what a column is."""
-    filled = [cell for cell in cells if not is_missing(cell)]
-    return sum(map(test, filled)) > 0.8 * len(filled)
-
-
 def _place_of(column: str | int, names: list[str], origin: str) -> int:
     if isinstance(column, int):
         found = [column - 1] if 1 <= column <= len(names) else []
@@ -143,34 +173,3 @@ def _place_of(column: str | int, names: list[str], origin: str) -> int:
             f"Its columns, counted from 1, are {listed(names)}."
         )
     return found[0]
-
-
-def _refuse_flags_as_items(at: int, names: list[str], sample: Sample, origin: str) -> None:
-    """As ids, "true" and "false" would be two items that tie all queries together."""
-    if plain(names[at]) not in ("click", "clicked"):
-        return
-    cells = {str(cell).lower().removesuffix(".0") for cell in sample(at) if not is_missing(cell)}
-    if cells <= _FLAGS and cells - {"1"}:
-        raise InputError(
-            f"{origin}: column {shown(names[at])} seems to say whether there was a click, and not "
-            'on what. Leave it out with columns={"item": None, "count": None}, or, if it holds '
-            f'item ids, say columns={{"item": {shown(names[at])}}}.'
-        )
-
-
-def _refuse_to_drop(role: str, layout: Layout, sample: Sample, origin: str) -> None:
-    """A column of unknown name may be the ratings or the times: without it, results are wrong."""
-    for at, name in enumerate(layout.names):
-        if at in layout.roles.values() or (not name and at == 0):
-            continue
-        words = name.replace("Id", "_id").replace("ID", "_id").lower().replace(" ", "_").split("_")
-        if plain(name) in _NEVER_RATINGS or plain(words[-1]) in _NEVER_RATINGS:
-            continue
-        cells = sample(at)
-        found = "time" if _all(is_time, cells) else "rating" if _all(is_number, cells) else None
-        if found == role:
-            raise InputError(
-                f"{origin}: column {shown(name)} may be the {role}, but its name doesn't say so. "
-                f'Use it with columns={{"{role}": {shown(name or at + 1)}}}, or leave it out '
-                f'with columns={{"{role}": None}}.'
-            )

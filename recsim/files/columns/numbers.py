@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from recsim.data.cells import MAX_COUNT
 from recsim.data.spelling import decimal_mark_of
-from recsim.files.columns.column import Column, distinct
+from recsim.files.columns.column import Column, cast, distinct
 
 PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?$"
 
@@ -19,7 +19,7 @@ class Numbers:
         self._rule, self._default, self._decimal = rule, default, decimal
 
     def __call__(self, column: Column) -> np.ndarray:
-        numbers = np.asarray(column.cast(pa.float64(), PLAIN_NUMBER))
+        numbers = np.asarray(cast(column.cells, pa.float64(), PLAIN_NUMBER))
         # Every rule leaves these as they are.
         plain = (numbers >= 0) & (numbers <= MAX_COUNT)
         if self._default.dtype.kind == "i":

@@ -13,7 +13,7 @@ from pandas.api.types import infer_dtype
 from recsim.data import times
 from recsim.data.spelling import Ambiguity, Problem, is_missing, readings_of
 from recsim.data.times import FURTHEST, MICROSECONDS_IN, NO_TIME, UNIX_LIMITS, TimeStyle
-from recsim.files.columns.column import Column, as_text, distinct
+from recsim.files.columns.column import Column, as_text, cast, distinct
 from recsim.files.columns.numbers import PLAIN_NUMBER
 from recsim.files.options import ReadOptions
 
@@ -79,7 +79,10 @@ class Times:
             at = sum(typical >= limit for limit in UNIX_LIMITS.values())
             unit, least, most = [*UNIX_LIMITS, "ns"][at], limits[at], limits[at + 1]
         form = (pa.int64(), "^[0-9]{1,19}$") if whole else (pa.float64(), PLAIN_NUMBER)
-        numbers, scale = np.asarray(column.cast(*form).fill_null(-1)), MICROSECONDS_IN[str(unit)]
+        numbers, scale = (
+            np.asarray(cast(column.cells, *form).fill_null(-1)),
+            MICROSECONDS_IN[str(unit)],
+        )
         usable = (numbers >= least) & (numbers < min(most, FURTHEST / scale))
         scaled = numbers // 1_000 if unit == "ns" else numbers * scale
         scaled[~usable] = _UNREAD
@@ -88,9 +91,11 @@ class Times:
     def _written(self, column: Column) -> np.ndarray:
         if (text := as_text(column.cells)) is None:
             return np.full(len(column.cells), _UNREAD)
+        if pc.any(pc.ends_with(text[:_SAMPLE_CELLS], " UTC")).as_py():  # As BigQuery writes it.
+            text = pc.replace_substring(text, " UTC", "Z")
         for zone, ending in (None, ""), ("UTC", r"(?:Z|[+-]\d\d(?::?\d\d)?)"):
             if pc.any(pc.match_substring_regex(text[:_SAMPLE_CELLS], _ISO % ending)).as_py():
-                moments = column.cast(pa.timestamp("us", zone), _ISO % ending).cast(pa.int64())
+                moments = cast(text, pa.timestamp("us", zone), _ISO % ending).cast(pa.int64())
                 if moments.null_count < len(text) / 2:
                     found = np.asarray(moments.fill_null(_UNREAD))
                     return found if zone else self._localised(found)

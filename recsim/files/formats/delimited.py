@@ -25,6 +25,7 @@ from recsim.files.formats.text import MAX_LINE_CHARACTERS, Block
 # Those that seldom occur by chance come first.
 _SEPARATORS = ("::", "\t", ";", ",", "|")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_SPACED_DECIMAL = re.compile(r"^ *[\w-]+ +[\w-]+ +\d,\d+(?= |$)", re.MULTILINE)  # 1 10 3,5
 _STAND_IN = "\x1f"  # Arrow takes only separators of one byte.
 _UNCLOSED = (
     'opens a quote that is never closed. Close it, or write "" for a quote in a quoted cell.'
@@ -130,12 +131,15 @@ def delimited_chunks(blocks: Iterator[Block], name: str, reading: Reading) -> It
     if hint := _EXCEL_HINT.match(first.text):
         separator, first = separator or hint[1], first.from_line(first.first_line + 1)
     splitter = Splitter(separator or _find_separator(first, reading))
-    if (rows := _top(first, splitter)) and len(reading.subject.required) > max(
+    if splitter.separator == " " and not separator:  # Spaces may line the columns up.
+        blocks = map(_single_spaced, chain([first], blocks))
+        first = next(blocks)
+    if (rows := _top(first, splitter)) and reading.subject.least_columns > max(
         len(row.cells) for row in rows
     ):
         raise InputError(
             f"{place} {rows[0].number} has only one column. If something other than a comma, "
-            'semicolon, tab, "|" or "::" parts the cells, name it with separator=.'
+            'semicolon, tab, space, "|" or "::" parts the cells, name it with separator=.'
         )
     heading = read_heading(rows, reading, place)._replace(separator=splitter.separator)
     for block in chain([first.from_line(max(heading.first_number, first.first_line))], blocks):
@@ -153,6 +157,12 @@ def _holds(column: pa.ChunkedArray, characters: str) -> bool:
     """Many times faster than asking each cell."""
     data = b"".join(part.buffers()[2] for part in column.chunks)
     return any(character.encode()[-1] in data for character in characters)
+
+
+def _single_spaced(block: Block) -> Block:
+    if not any(run in f"\n{block.text}" for run in ("  ", "\n ")):
+        return block
+    return Block(block.first_line, re.sub(r'("[^"\n]*")|(?<![^ \n]) +', r"\1", block.text))
 
 
 def _top(block: Block, splitter: Splitter) -> list[Row]:
@@ -177,4 +187,9 @@ def _find_separator(block: Block, reading: Reading) -> str:
         rare = share > 0.8 and separator in _SEPARATORS[:2]
         return 0, rated, rare, share, width
 
+    # Ids and titles hold spaces too, so those part the cells only where nothing else could.
+    if reading.subject.least_columns > 1 and " " in top.text:
+        bare = _SPACED_DECIMAL.sub("", top.text)
+        if not any(separator in bare for separator in _SEPARATORS):
+            return " "
     return max([s for s in _SEPARATORS if s in top.text] or [","], key=merit)

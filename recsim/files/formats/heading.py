@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from recsim.data.cells import is_number, is_time
 from recsim.errors import InputError
 from recsim.files.chunks import OBJECT_BATCH_ROWS, BrokenRow, Chunk
-from recsim.files.columns.layout import Layout, Reading, Sample, listed
+from recsim.files.columns.layout import Layout, Reading
+from recsim.files.columns.questions import Sample, listed
 from recsim.files.columns.subjects import SEARCHES
 
 _MOST_TITLE_ROWS = 30
@@ -78,7 +79,7 @@ def find_header(rows: list[Row], reading: Reading) -> int | None:
     best, most_known = None, 0
     for at, row in enumerate(rows[:_MOST_TITLE_ROWS]):
         known = len(reading.known_roles(row.cells))
-        if known <= most_known or row.filled < len(reading.subject.required):
+        if known <= most_known or row.filled < reading.subject.least_columns:
             continue
         if any(is_number(cell) or is_time(cell) for cell in row.cells[:2]):
             continue
@@ -87,7 +88,7 @@ def find_header(rows: list[Row], reading: Reading) -> int | None:
         stands_apart = at <= 3 and row.number > rows[at - 1].number + 1
         if not as_full or (known > 1 and len(as_full) <= 3) or stands_apart:
             best, most_known = at, known
-            if known >= len(reading.subject.required) and row.filled > 1:
+            if known >= reading.subject.least_columns and row.filled > 1:
                 break
     return best
 
@@ -146,7 +147,7 @@ def _without_header(rows: list[Row], reading: Reading, place: str) -> Heading:
     lengths = Counter(len(row.cells) for row in rows)
     usual = max(lengths, key=lambda length: (lengths[length], length == len(first.cells)))
     width = max(row.width for row in rows if len(row.cells) == usual)
-    if width < usual and len(required) <= width < len(reading.subject.roles):
+    if width < usual and reading.subject.least_columns <= width < len(reading.subject.roles):
         width += 1  # An optional column may be empty in all of the first rows.
     layout = reading.layout(width, _sample_of(rows), origin)
     return Heading(layout, place, first.number)

@@ -12,6 +12,8 @@ import pyarrow as pa
 from recsim.errors import InputError
 from recsim.files.chunks import OBJECT_BATCH_ROWS, BrokenRow, Chunk, objects
 from recsim.files.columns.layout import SAMPLE_ROWS, Layout, Reading
+from recsim.files.columns.subjects import EVENTS
+from recsim.files.formats.nested import flattened, is_nested
 
 
 def memory_chunks(source: Any, reading: Reading, rows: int) -> Iterator[Chunk]:
@@ -40,8 +42,7 @@ def parquet_chunks(stream: IO[bytes], name: str, reading: Reading) -> Iterator[C
     from pyarrow.parquet import ParquetFile
 
     try:
-        batches = ParquetFile(stream).iter_batches(OBJECT_BATCH_ROWS)
-        yield from _frame_chunks(map(_as_frame, batches), reading, name, "row", 1)
+        yield from _frame_chunks(_frames(ParquetFile(stream)), reading, name, "row", 1)
     except (pa.ArrowException, KeyError) as error:
         raise InputError(f"Can't read {name} as Parquet: {error} Nothing was imported.") from error
 
@@ -50,12 +51,20 @@ def mapping_chunk(
     rows: list[Any], numbers: Any, reading: Reading, origin: str, place: str
 ) -> Chunk:
     rows, numbers, broken = _only(Mapping, rows, numbers, "is not a mapping of names to values.")
-    names = list(dict.fromkeys(chain.from_iterable(rows)))
-    if len(names) > 16_384:
-        raise InputError(f"{origin} has more than 16,384 different keys. Keys name columns.")
-    columns = [objects([row.get(name) for row in rows]) for name in names]
-    layout = _layout(names, columns, reading, origin) if rows else Layout([], {})
-    return Chunk(layout, {at: columns[at] for at in layout.roles.values()}, numbers, place, broken)
+    if reading.subject is EVENTS:
+        rows, numbers = flattened(rows, numbers)
+    else:  # Only among events does a run of rows lack the item's key.
+        reading.keys_seen.clear()
+    reading.keys_seen.update(dict.fromkeys(chain.from_iterable(rows)))
+    names = list(reading.keys_seen)
+
+    def sample(at: int) -> list[Any]:
+        cells = (row.get(names[at]) for row in rows if at < len(names))
+        return list(islice((cell for cell in cells if cell is not None), SAMPLE_ROWS))
+
+    layout = reading.layout(names, sample, origin) if rows else Layout([], {})
+    columns = {at: objects([row.get(names[at]) for row in rows]) for at in layout.roles.values()}
+    return Chunk(layout, columns, numbers, place, broken)
 
 
 def _layout(names: Any, columns: list[pd.Series], reading: Reading, origin: str) -> Layout:
@@ -70,34 +79,45 @@ def _frame_chunks(
 ) -> Iterator[Chunk]:
     layout = None
     for frame in frames:
+        numbers, place = range(first, first := first + len(frame)), f"{origin}, {unit}"
+        if reading.subject is EVENTS and is_nested(frame):
+            yield mapping_chunk(frame.to_dict("records"), numbers, reading, origin, place)
+            continue
         columns = [column for _, column in frame.items()]
         names = None if frame.columns.dtype.kind == "i" else list(frame.columns)
         layout = layout or _layout(names, columns, reading, origin)
         used = {at: columns[at] for at in layout.roles.values()}
-        yield Chunk(layout, used, range(first, first := first + len(frame)), f"{origin}, {unit}")
+        yield Chunk(layout, used, numbers, place)
 
 
-def _as_frame(batch: pa.RecordBatch) -> pd.DataFrame:
+def _frames(file: Any) -> Iterator[pd.DataFrame]:
+    schema, first = file.schema_arrow, 0
+    names = [name for name in schema.names if not name.startswith("__index_level_")]
+    # An index that counts in even steps is stored as its start and its step.
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    counted = [index for index in indexes if isinstance(index, dict) and index["name"]]
+    for batch in file.iter_batches(OBJECT_BATCH_ROWS):
+        places = np.arange(first, first := first + len(batch))
+        columns = {index["name"]: index["start"] + index["step"] * places for index in counted}
+        yield pd.DataFrame(columns | {name: _series(batch[name]) for name in names}, copy=False)
+
+
+def _series(array: pa.Array) -> pd.Series:
     # UUIDs would come as bytes; and as floats, long ids beside a missing one would lose digits.
-    columns = {
-        name: objects(array.to_pylist())
-        if isinstance(array.type, pa.BaseExtensionType)
-        else array.to_pandas(integer_object_nulls=True)
-        for name in batch.schema.names
-        if not name.startswith("__index_level_") and (array := batch.column(name))
-    }
-    return pd.DataFrame(columns, copy=False)
+    if isinstance(array.type, pa.BaseExtensionType) or pa.types.is_nested(array.type):
+        return objects(array.to_pylist())
+    return array.to_pandas(integer_object_nulls=True)
 
 
 def _tuple_chunk(rows: list[Any], numbers: Any, reading: Reading) -> Chunk:
     names = getattr(rows[0], "_fields", None)  # Named tuples, and SQLAlchemy's rows.
     names = names if names and reading.suffice(names) else None
-    if len(reading.subject.required) == 1:
+    if reading.subject.least_columns == 1:
         rows = [(row,) if isinstance(row, str) else row for row in rows]
     wanted = f"is not a row. Give a tuple ({', '.join(reading.subject.roles)}) or a dict."
     rows, numbers, broken = _only((Sequence, np.ndarray, np.void), rows, numbers, wanted)
     widths = set(map(len, rows))
-    width = max(*widths, len(reading.subject.required), 0)
+    width = max(*widths, reading.subject.least_columns, 0)
     if widths != {width}:
         rows = [(*row, *[None] * (width - len(row))) for row in rows]
     columns = [objects(list(map(itemgetter(at), rows))) for at in range(width)]

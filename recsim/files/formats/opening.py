@@ -15,12 +15,12 @@ from typing import Any
 
 from recsim.errors import InputError
 from recsim.files.chunks import Chunk, joined
-from recsim.files.columns.layout import Reading, listed
+from recsim.files.columns.layout import Reading
+from recsim.files.columns.questions import listed
 from recsim.files.columns.subjects import ITEMS
 from recsim.files.formats.delimited import delimited_chunks
 from recsim.files.formats.json_lines import json_chunks
 from recsim.files.formats.memory import parquet_chunks
-from recsim.files.formats.sheets import sheet_chunks
 from recsim.files.formats.text import text_blocks
 
 _GZIP, _ZIP, _PARQUET, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15", b"\xd0\xcf\x11\xe0"
@@ -61,6 +61,8 @@ def _chunks(stream: Any, name: str, reading: Reading) -> Iterator[Chunk]:
     if stream.peek(8).startswith(_PARQUET):
         return parquet_chunks(stream, name, reading)
     if stream.peek(8).startswith(_ZIP):
+        from recsim.files.formats.sheets import sheet_chunks  # openpyxl is slow to load.
+
         return sheet_chunks(stream, name, reading)
     if stream.peek(8).startswith(_OLD_EXCEL):
         raise InputError(f"{name} is an old or a locked workbook. Save it as plain .xlsx or CSV.")

@@ -6,16 +6,18 @@ from datetime import date, time
 from itertools import chain, islice
 from typing import IO, Any
 
+from openpyxl import load_workbook
+from openpyxl.utils.escape import unescape
+
 from recsim.data.cells import shown
 from recsim.errors import InputError
 from recsim.files.chunks import BrokenRow, Chunk
-from recsim.files.columns.layout import SAMPLE_ROWS, Reading, listed
+from recsim.files.columns.layout import SAMPLE_ROWS, Reading
+from recsim.files.columns.questions import listed
 from recsim.files.formats.heading import Row, find_header, read_heading
 
 
 def sheet_chunks(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Chunk]:
-    from openpyxl import load_workbook
-
     try:
         with (
             closing(load_workbook(stream, read_only=True, data_only=True)) as values,
@@ -86,7 +88,8 @@ def _text(cell: Any) -> str:
     if isinstance(value, date | time):
         return value.isoformat().removesuffix("T00:00:00")
     if cell.data_type != "n":
-        return str(value).strip()
+        # Excel stores a line break as _x000D_, with or without a line feed after it.
+        return unescape(str(value)).replace("\r\n", "\n").replace("\r", "\n").strip()
     # The format 00000 shows the id 7 as 00007.
     digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0
     return str(value).upper().removesuffix(".0").zfill(digits)
