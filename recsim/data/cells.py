@@ -16,10 +16,10 @@ from recsim.data.ids import IdKind, fits, key_of
 from recsim.data.spelling import (
     Ambiguity,
     Problem,
+    bare_amount,
     is_blank,
     is_missing,
     number_in,
-    without_currency,
 )
 from recsim.data.times import TimeStyle, microseconds_of
 from recsim.errors import InputError, LimitError
@@ -34,6 +34,7 @@ TRADES = ("purchase", "refund")  # The types of event that a quantity of 0 undoe
 _YEAR_1973 = 10**14
 _Checked = TypeVar("_Checked")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _KIND_NAMES = {"integer": "plain integers", "uuid": "UUIDs"}
 _THUMBS = {"true": 1, "yes": 1, "like": 1, "up": 1, "false": 0, "no": 0, "dislike": -1, "down": -1}
 
@@ -62,7 +63,7 @@ def checked_event(
     >>> checked_event(None, -2, "$9.50", has_order=True)
     ('refund', 2.0, 9.5)
     """
-    units, cost = _checked("quantity", quantity, quantity_in), _checked("price", price, price_in)
+    units, cost = _checked("quantity", quantity, amount_in), _checked("price", price, amount_in)
     bought = has_order or not (math.isnan(units) and math.isnan(cost))
     name = event_type(_checked("type", type_, type_in), bought, units < 0)
     if units == 0 and name in TRADES:
@@ -160,18 +161,14 @@ def count_in(cell: object, decimal: str | None) -> float:
     return number
 
 
-def quantity_in(cell: object, decimal: str | None = None) -> float:
+def amount_in(cell: object, decimal: str | None = None) -> float:
+    """A quantity or a price; NaN if there is none."""
     if isinstance(cell, bool | np.bool_) or (
         isinstance(cell, str) and cell.strip().lower() in _THUMBS
     ):
         raise Problem("is not a number.")
-    return rating_in(cell, decimal)
-
-
-def price_in(cell: object, decimal: str | None = None) -> float:
-    if isinstance(cell, str) and re.search("[0-9]", cell):
-        cell = without_currency(cell)
-    return quantity_in(cell, decimal)
+    written = isinstance(cell, str) and re.search("[0-9]", cell)
+    return rating_in(bare_amount(str(cell)) if written else cell, decimal)
 
 
 def type_in(cell: object) -> str | None:
@@ -180,6 +177,8 @@ def type_in(cell: object) -> str | None:
     if len(name := type_named(text_in(cell))) > MAX_TYPE_CHARACTERS:
         limit = f"{MAX_TYPE_CHARACTERS} characters"
         raise Problem(f"is longer than a type's limit of {limit}.", past_limit=True)
+    if _CONTROL.search(name):
+        raise Problem("holds a control character. Remove it.")
     return name
 
 

@@ -19,6 +19,7 @@ _NUMBER = {
 _TO_PYTHON = {mark: str.maketrans(mark, ".", thousands) for mark, thousands in _THOUSANDS.items()}
 CURRENCY_SIGNS = "$€£¥₹₩₽₺₪"
 _CURRENCY = re.compile(rf"[A-Z]{{0,2}}[{CURRENCY_SIGNS}]|^[A-Z]{{3}}|(?:[A-Z]{{3}}|kr\.?|zł|Kč)$")
+_ACCOUNTANTS_MINUS = re.compile(r"\((.+)\)|(.+)-")
 
 
 class Problem(Exception):
@@ -56,10 +57,11 @@ def readings_of(text: str) -> dict[str, float]:
     }
 
 
-def without_currency(text: str) -> str:
-    """-$5, -5 EUR and an accountant's ($5) are all -5."""
+def bare_amount(text: str) -> str:
+    """-$5, -5 EUR, and an accountant's ($5) and 5- are all -5."""
     text = _CURRENCY.sub("", text.strip()).strip()
-    return f"-{text[1:-1].strip()}" if text.startswith("(") and text.endswith(")") else text
+    negative = _ACCOUNTANTS_MINUS.fullmatch(text)
+    return f"-{(negative[1] or negative[2]).strip()}" if negative else text
 
 
 def number_in(text: str, decimal: str | None) -> float:
@@ -81,6 +83,6 @@ def decimal_mark_of(cells: Iterable[object], usual: str | None) -> str | None:
     texts = [cell for cell in cells if isinstance(cell, str)]
     if not any("," in text for text in texts) and usual == ".":
         return usual
-    readings = (readings_of(without_currency(text)) for text in texts)
+    readings = (readings_of(bare_amount(text)) for text in texts)
     marks = {mark for found in readings if len(found) == 1 for mark in found}
     return marks.pop() if len(marks) == 1 else None

@@ -107,3 +107,9 @@ def test_a_row_of_totals_is_no_item(saved, content, kept):
     reader = read_items(saved(content))
     assert [row["item"] for row in records(reader)] == kept
     assert reader.passed_over == ({} if "Total" in kept else {"a row of totals": 1})
+
+
+def test_a_spreadsheets_day_numbers_in_a_date_column_take_an_option(saved):
+    path = saved("item,added,stock\n1,45322,45322\n")
+    assert "time_unit=" in refusal(items, path)
+    assert items(path, time_unit="excel") == [{"item": "1", "added": "2024-01-31", "stock": 45322}]

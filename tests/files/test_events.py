@@ -60,6 +60,12 @@ def test_three_mugs_less_one_are_a_purchase_and_a_refund(saved):
     assert ratings(path, columns={"rating": "quantity"})[1][2] == -1
 
 
+@pytest.mark.parametrize("quantity", ["-2", "(2)", "2-", "\u22122", "-2,0"])
+def test_each_way_to_write_a_refund(saved, quantity):
+    path = saved(f"user;item;qty\n17850,0;T;{quantity}\n")
+    assert events(path, "user", "type", "quantity") == [("17850", "refund", 2)]
+
+
 def test_a_refunded_order_is_a_purchase_and_its_refund(saved):
     path = saved("order,sku,qty,status\n1,T,2,Refunded\n2,T,2,partially_refunded\n")
     assert events(path, "order", "type", "quantity") == [
@@ -75,7 +81,7 @@ def test_a_refunded_order_is_a_purchase_and_its_refund(saved):
         (",T,view,,1", "needs a user, an order or a session"),
         ("NULL,T,view,,1", "needs a user, an order or a session"),
         ("bo,,view,,1", 'column "item": "" is empty'),
-        ("bo,T,view,,two", 'column "quantity": "two" is not a number'),
+        ("bo,T,buy,,two", 'column "quantity": "two" is not a number'),
         ("bo,T,view,,yes", "is not a number"),
     ],
 )

@@ -28,7 +28,7 @@ from recsim.data.times import NO_TIME
 from recsim.files.columns.column import Column, Rule, distinct
 from recsim.files.columns.questions import nearly_all
 from recsim.files.columns.subjects import plain
-from recsim.files.columns.times import Times
+from recsim.files.columns.times import SPREADSHEET_DAYS, Times
 from recsim.files.options import ReadOptions
 
 _BOOLEANS = {"true": True, "false": False}
@@ -41,7 +41,9 @@ _NAME_ENDINGS = frozenset(["inc", "ltd", "llc", "co", "jr", "sr", "the"])
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 # With a short year, 1.2.10 may be a version and 10-12-14 sizes.
 _PLAINLY_A_DATE = re.compile(r"\d{4}|[A-Za-z]{3}|\d/\d|\d\d\.\d\d\.\d\d")
-_DATE_NAMES = re.compile(r"(?i)date|time|[_ ]at$|(?:added|created|released|updated|published)$")
+_DATE_NAMES = re.compile(
+    r"(?i)(?:\b|_)date(?:\b|_)|timestamp|[_ ]at$|^(?:added|created|released|updated|published)$"
+)
 _SAMPLE_CELLS = 50
 
 
@@ -71,8 +73,9 @@ def _are_dates(name: str, cells: Any) -> bool:
     may_be_numbers = _DATE_NAMES.search(name) is not None
 
     def is_date(text: str) -> bool:
-        if readings_of(text):
-            return may_be_numbers and is_time(text)
+        if found := readings_of(text):
+            days = SPREADSHEET_DAYS[0] <= min(found.values()) <= SPREADSHEET_DAYS[1]
+            return may_be_numbers and (days or is_time(text))
         return _PLAINLY_A_DATE.search(text) is not None and is_time(text)
 
     return nearly_all(is_date, sample)
@@ -80,7 +83,8 @@ def _are_dates(name: str, cells: Any) -> bool:
 
 def _dates_in(column: Column, options: ReadOptions) -> np.ndarray:
     """ISO text. A stray cell such as "soon" stays as it is, but an unclear date takes an option."""
-    times = Times(ReadOptions(date_order=options.date_order), from_file=False)(column)
+    as_written = ReadOptions(date_order=options.date_order, time_unit=options.time_unit)
+    times = Times(as_written, from_file=True)(column)
     problems, column.problems = column.problems, None
     dated = times != NO_TIME
     values = np.full(len(times), None)

@@ -34,10 +34,10 @@ _IDS = ("user", "item", "order", "session", "visitor")
 # Each role's rule, and its value where a cell has none.
 _NUMBERS: dict[str, tuple[Callable[..., float], np.number]] = {
     "rating": (cells.rating_in, np.float64(np.nan)),
-    "quantity": (cells.quantity_in, np.float64(np.nan)),
+    "quantity": (cells.amount_in, np.float64(np.nan)),
     "refunded": (cells.rating_in, np.float64(0)),  # A quantity, or a flag.
-    "price": (cells.price_in, np.float64(np.nan)),
-    "line_total": (cells.price_in, np.float64(np.nan)),
+    "price": (cells.amount_in, np.float64(np.nan)),
+    "line_total": (cells.amount_in, np.float64(np.nan)),
     "results": (cells.count_in, np.int32(ABSENT)),
     "count": (cells.count_in, np.int32(1)),
 }

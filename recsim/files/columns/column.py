@@ -41,10 +41,11 @@ class Column:
         self.problems[rows] = problems
 
     def read(self, rule: Rule, dtype: type = object, rows: Rows = ALL) -> np.ndarray:
-        """The rule's result for each of these rows."""
+        """The rule's result for each of these rows. Where it refuses: None, NaN or 0."""
         codes, cells = distinct(self.cells.iloc[rows])
         self.apply(rule, codes, cells, rows=rows)
-        return (cells if dtype is object else np.where(cells, cells, 0).astype(dtype))[codes]
+        whole = np.issubdtype(dtype, np.integer)
+        return (np.where(cells, cells, 0) if whole else cells).astype(dtype)[codes]
 
     def apply(self, rule: Rule, codes: Any, cells: Any, only: Rows = ALL, rows: Rows = ALL) -> None:
         """Overwrites the distinct cells, or `only` some of them, with the rule's results."""

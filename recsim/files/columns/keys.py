@@ -20,13 +20,13 @@ from recsim.limits import MAX_ID_BYTES
 
 # What a spreadsheet leaves of a long number, such as an ISBN.
 _ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[1-9][0-9]")
-_WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]{0,14})\.0")
+_WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]{0,14})[.,]0")
 _NULLS = frozenset(["NULL", "\\N"])  # As database dumps spell a missing id.
 # Trackers and their exports have more ways. As one user, each would tie strangers together.
 _NOBODY = _NULLS | {"null", "None", "nan", "NaN", "N/A", "n/a", "undefined", "(not set)"}
-_NUMERIC = re.compile(r"-?[0-9]+(\.0)?")
+_NUMERIC = re.compile(r"-?[0-9]+([.,]0)?")
 # All that a rule could refuse or change, and a little more.
-_ODD = r"^(?:$|[\pZ\pC]|[nN\\].{1,3}$|-1$|undefined$|\(not )|[\x00\n]|E\+|\.0$"
+_ODD = r"^(?:$|[\pZ\pC]|[nN\\].{1,3}$|-1$|undefined$|\(not )|[\x00\n]|E\+|[.,]0$"
 
 
 class Ids:

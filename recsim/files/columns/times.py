@@ -18,7 +18,7 @@ from recsim.files.columns.numbers import PLAIN_NUMBER
 from recsim.files.options import ReadOptions
 
 # 2000 to 2050 in a spreadsheet's count of days. As Unix times, all within 1 January 1970.
-_SPREADSHEET_DAYS = (36_526, 54_789)
+SPREADSHEET_DAYS = (36_526, 54_789)
 _SAMPLE_CELLS = 50
 _UNREAD = -(2**61)  # Out of range, and so is the sum of two.
 _ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?%s)?$"
@@ -60,7 +60,7 @@ class Times:
         if len(numbers) <= len(sample) / 2:
             return self._written(column)
         if self._style.unit is None:
-            first_day, last_day = _SPREADSHEET_DAYS
+            first_day, last_day = SPREADSHEET_DAYS
             if self._from_file and first_day <= min(numbers) and max(numbers) <= last_day:
                 doubt = 'may count days, as spreadsheets do. Say time_unit="excel", or "s".'
                 column.refuse(cells.notna().to_numpy(), Ambiguity(doubt))
