@@ -25,7 +25,7 @@ from support.servers import SERVERS
 
 NewDatabase = Callable[[], str]
 
-TARGETS = {"sqlite": 2, "postgresql": 5, "mariadb": None}
+TARGETS = {"sqlite": 2, "postgresql": 5, "mariadb": 2}
 ROWS = 500_000
 
 

@@ -80,7 +80,7 @@ def _check_agreement(url: str, saved: list[Path]) -> None:
     import recsim
 
     ours = recsim.Recommender(recsim.Store(url)).parts.item_neighbours.neighbours
-    with_themselves = ours.scores.sum(dtype=float) + len(ours.indptr) - 1
+    with_themselves = ours.values.sum(dtype=float) + len(ours.indptr) - 1
     for path in saved:
         np.testing.assert_allclose(np.load(path)["data"].sum(dtype=float), with_themselves, 1e-5)
 

@@ -13,7 +13,7 @@ from recsim.errors import BuildRefusedError, DatabaseError
 from recsim.ranking.exclusions import ExcludedPositions
 from recsim.runtime.progress import Progress, log, stage, watching
 from recsim.runtime.workers import Workers
-from recsim.store import snapshot
+from recsim.store import export, snapshot
 from recsim.store.build_cache import clear_cache, load_build
 from recsim.store.connections.database import Database
 from recsim.store.storage import Storage
@@ -65,12 +65,12 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
     """
     storage = storage_of(store)
     database = storage.database
-    revision, live, excluded = database.read(exclusions.live_state)
+    revision, live, excluded, _ = database.read(exclusions.live_state)
     if live is None:
         _drop_builds_before(database, revision)
         return None
     config = load_config(live.info["settings"] if config is None else config)
-    expected = ExcludedPositions(load_build(database, live), excluded).count_ratings()
+    expected = ExcludedPositions(load_build(database, live)[0], excluded).count_ratings()
 
     def check(parts: BuildContents, info: Info) -> None:
         """No build will be left to roll back to, so only the erasures may explain a loss."""
@@ -88,6 +88,7 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
 
 def _drop_builds_before(database: Database, revision: int) -> None:
     database.write(builds.drop_before, revision)
+    database.write(export.delete_erased, 0)
     database.scrub()
 
 

@@ -1,6 +1,7 @@
 """A build that answers from its own arrays, with no database."""
 
 import os
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,9 @@ class Model(Questions):
     def _view(self) -> BuildView:
         return self._only_view
 
-    def _history(self, view: BuildView, user_key: str, name_unknown: bool = False) -> History:
+    def _history(
+        self, view: BuildView, user_key: str, asked_about: Collection[str] = ()
+    ) -> History:
         return view.stored_history(user_key)
 
     def _audience(self, view: BuildView, workers: Workers) -> tuple[Audience, np.ndarray]:

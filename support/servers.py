@@ -1,4 +1,4 @@
-"""Throwaway PostgreSQL and MariaDB servers on loopback, for root and for ordinary users."""
+"""Throwaway database servers on loopback, for root and for ordinary users."""
 
 import os
 import pwd
@@ -33,7 +33,7 @@ class Server:
         self.folder = Path(tempfile.mkdtemp(prefix="recsim-server-", dir=folder))
         self.data = self.folder / "data"
         self.durable = durable
-        self.port = _free_port()
+        self.port = free_port()
         self._process = None
         self._numbers = count(1)
         self._account = {}
@@ -47,7 +47,7 @@ class Server:
 
     @classmethod
     def is_installed(cls):
-        return all(map(_find, cls.programs))
+        return all(map(cls._find, cls.programs))
 
     def start(self):
         if not self.data.exists() and self._launch(self._creation()).wait():
@@ -100,10 +100,10 @@ class Server:
     def __exit__(self, *_):
         self.close()
 
-    def new_database(self):
+    def new_database(self, options=""):
         """The URL of an empty database."""
         name = f"test_{next(self._numbers)}"
-        self.run(f"CREATE DATABASE {name}")
+        self.run(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     def run(self, statement):
@@ -114,10 +114,16 @@ class Server:
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
 
+    @classmethod
+    def _find(cls, program):
+        """Debian keeps these programs off an ordinary user's PATH."""
+        folders = [os.environ.get("PATH", ""), *sorted(glob("/usr/lib/postgresql/*/bin"))[::-1]]
+        return shutil.which(program, path=os.pathsep.join([*folders, "/usr/sbin"]))
+
     def _launch(self, command):
         with (self.folder / "log").open("ab") as log:
             return subprocess.Popen(
-                [_find(command[0]), *command[1:]],
+                [self._find(command[0]), *command[1:]],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -191,16 +197,75 @@ class MariaDB(Server):
         return ["--no-defaults", f"--datadir={self.data}", *([] if self.durable else hasty)]
 
 
-SERVERS = {"postgresql": Postgres, "mariadb": MariaDB}
+class MySQL(MariaDB):
+    """Debian has none, and calls MariaDB mysqld. RECSIM_MYSQL names a real one's program."""
+
+    programs = ("mysqld",)
+
+    @classmethod
+    def _find(cls, program):
+        return shutil.which(os.environ.get("RECSIM_MYSQL", ""))
+
+    def _creation(self):
+        return ["mysqld", *self._options(), "--initialize-insecure"]
+
+    def _command(self):
+        grant = f"CREATE USER IF NOT EXISTS recsim IDENTIFIED BY '{PASSWORD}';\n"
+        grant += "GRANT ALL ON *.* TO recsim WITH GRANT OPTION;\n"
+        options = f"--port={self.port} --socket={self.folder}/socket --bind-address=127.0.0.1"
+        options += f" --init-file={self._file('init.sql', grant)} --mysqlx=0 --skip-name-resolve"
+        return ["mysqld", *self._options(), *options.split()]
+
+    def _options(self):
+        hasty = "--innodb-flush-method=nosync --innodb-file-per-table=0 --innodb-doublewrite=0"
+        hasty += " --innodb-flush-log-at-trx-commit=2 --performance-schema=0"
+        options = ["--no-defaults", f"--datadir={self.data}", "--skip-log-bin"]
+        return options + ([] if self.durable else hasty.split())
 
 
-def _find(program):
-    """Debian keeps these programs off an ordinary user's PATH."""
-    folders = [os.environ.get("PATH", ""), *sorted(glob("/usr/lib/postgresql/*/bin"))[::-1]]
-    return shutil.which(program, path=os.pathsep.join([*folders, "/usr/sbin"]))
+class PgBouncer(Server):
+    """In transaction mode, before a running PostgreSQL. Its few connections take turns."""
+
+    programs = ("pgbouncer",)
+    admin_database = "postgres"
+    url = Postgres.url
+
+    def __init__(self, postgres, connections=3):
+        super().__init__()
+        self.data.mkdir()
+        self._postgres, self._connections = postgres, connections
+
+    def _command(self):
+        users = self._file("users", f'"recsim" "{PASSWORD}"\n')
+        settings = f"""
+[databases]
+* = host=127.0.0.1 port={self._postgres.port}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {self.port}
+unix_socket_dir =
+auth_type = plain
+auth_file = {users}
+pool_mode = transaction
+default_pool_size = {self._connections}
+server_round_robin = 1
+"""
+        return ["pgbouncer", self._file("pgbouncer.ini", settings)]
 
 
-def _free_port():
+SERVERS = {"postgresql": Postgres, "mariadb": MariaDB, "mysql": MySQL}
+
+
+def missing(server):
+    """None if it is installed, or else whether RECSIM_REQUIRE_SERVERS makes that a failure."""
+    if not server.is_installed():
+        required = os.environ.get("RECSIM_REQUIRE_SERVERS") == "1"
+        # MySQL can't be installed everywhere, so it is required only where it is named.
+        return required and (server is not MySQL or "RECSIM_MYSQL" in os.environ)
+    return None
+
+
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import settings
 
 import recsim
+from support.servers import SERVERS
+from tests.store.helpers import installed
 
 # No deadline: an example may be the one that compiles a kernel.
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -17,7 +19,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "real_data" in item.fixturenames:
             item.add_marker("slow")
-        if "server_named" in item.fixturenames and "database_url" not in item.fixturenames:
+        kind = getattr(item, "callspec", None) and item.callspec.params.get("database_url")
+        if "server_named" in item.fixturenames and kind != "sqlite":
             item.add_marker("server")
 
 
@@ -46,25 +49,12 @@ def build_cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def server_named():
-    """Starts "postgresql" or "mariadb" when it is first asked for."""
+    """Starts "postgresql", "mariadb" or "mysql" when it is first asked for."""
     with ExitStack() as running:
-
-        @cache
-        def started(name):
-            from support.servers import SERVERS
-
-            if not SERVERS[name].is_installed():
-                required = os.environ.get("RECSIM_REQUIRE_SERVERS") == "1"
-                (pytest.fail if required else pytest.skip)(f"{name} is not installed")
-            return running.enter_context(SERVERS[name]())
-
-        yield started
+        yield cache(lambda name: running.enter_context(installed(SERVERS[name])()))
 
 
-SERVER_KINDS = [pytest.param(name, marks=pytest.mark.server) for name in ("postgresql", "mariadb")]
-
-
-@pytest.fixture(params=["sqlite", *SERVER_KINDS])
+@pytest.fixture(params=["sqlite", *SERVERS])
 def database_url(request, server_named, tmp_path_factory):
     """An empty database of each kind."""
     if request.param == "sqlite":

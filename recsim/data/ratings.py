@@ -7,6 +7,7 @@ import numpy as np
 
 from recsim.arrays.csr import Csr, row_of_entries
 from recsim.arrays.sorting import sort_with_rows
+from recsim.data.future import precedence
 from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import Vocabulary
 
@@ -80,7 +81,7 @@ def ratings_from_columns(
     if times is not None and times.max(initial=NO_TIME) == NO_TIME:
         times = None
     if not (pairs[1:] > pairs[:-1]).all():
-        pairs, rows = winning_rows(pairs, values, times)
+        pairs, rows = winning_rows(pairs, values, None if times is None else precedence(times))
         values, times = values[rows], None if times is None else times[rows]
     indptr = pairs.searchsorted(np.arange(len(users) + 1, dtype=np.int64) << item_bits)
     pairs &= (1 << item_bits) - 1

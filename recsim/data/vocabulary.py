@@ -77,12 +77,13 @@ class Vocabulary:
         return np.fromiter(map(self.position, keys), np.int32)
 
     def positions_of_fingerprints(self, fingerprints: Iterable[str]) -> Iterator[int]:
-        for wanted in fingerprints:
-            crc = np.uint32(int(wanted[:8], 16))
-            owners = self.owners[
-                self.hashes.searchsorted(crc) : self.hashes.searchsorted(crc, "right")
-            ]
-            yield from (at for at in owners.tolist() if fingerprint(self.key(at)) == wanted)
+        wanted = set(fingerprints)
+        crcs = np.unique(np.array([int(one[:8], 16) for one in wanted], np.uint32))
+        firsts, ends = self.hashes.searchsorted(crcs), self.hashes.searchsorted(crcs, "right")
+        slots = (slot for span in map(range, firsts.tolist(), ends.tolist()) for slot in span)
+        owners = self.owners[list(slots)].tolist()
+        keys = zip(owners, self.keys(owners), strict=True)
+        return (at for at, key in keys if fingerprint(key) in wanted)
 
     def key(self, position: int) -> str:
         return self.keys([position])[0]

@@ -1,7 +1,7 @@
 """Each question, written once for `Model` and `Recommender`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
@@ -45,8 +45,10 @@ class Questions(ABC):
     def _view(self) -> BuildView: ...
 
     @abstractmethod
-    def _history(self, view: BuildView, user_key: str, name_unknown: bool = False) -> History:
-        """Items that the build lacks need be named in it only with `name_unknown`."""
+    def _history(
+        self, view: BuildView, user_key: str, asked_about: Collection[str] = ()
+    ) -> History:
+        """Of the items that the build lacks, it need name only those `asked_about`."""
 
     @abstractmethod
     def _audience(self, view: BuildView, workers: Workers) -> tuple[Audience, np.ndarray]:
@@ -86,7 +88,7 @@ class Questions(ABC):
         """
         view = self._view()
         rules = Rules(view, n, allow, deny, where, fallback, max_per, offset)
-        past = self._asker(view, user, history, bool(rules.unknown_allowed))
+        past = self._asker(view, user, history, rules.unknown_allowed)
         return lists.recommend(rules, past, method, include_seen)
 
     def similar_items(
@@ -258,10 +260,10 @@ class Questions(ABC):
         return batches.neighbour_frames("user", users.ids(rows.tolist()), neighbours)
 
     def _asker(
-        self, view: BuildView, user: Id | None, history: Visit, name_unknown: bool = False
+        self, view: BuildView, user: Id | None, history: Visit, asked_about: Collection[str] = ()
     ) -> History:
         if history is None:
-            return NO_HISTORY if user is None else self._history(view, key_of(user), name_unknown)
+            return NO_HISTORY if user is None else self._history(view, key_of(user), asked_about)
         if user is not None:
             raise InputError("Give a user or a history, not both.")
         ratings: dict[str, float | None]

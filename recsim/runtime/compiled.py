@@ -1,23 +1,47 @@
 """How recsim compiles its kernels."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from recsim.runtime.progress import compiler_log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _ForgivingCache(FunctionCache):
+    """A damaged file or a full disk costs a compilation, and fails no call."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # Unpickling can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        try:
+            super().save_overload(*arguments)
+        except Exception as error:
+            compiler_log.debug("Could not keep the compiled code: %s", error)
+            # The index is written first, and would name a file that holds older code.
+            with suppress(OSError):
+                os.unlink(self._cache_file._index_path)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first call, to run without the GIL and to be kept on disk."""
-    try:
-        return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
-    except RuntimeError:  # Numba found no writable folder for its cache.
-        return cast(Function, numba.njit(nogil=True, error_model="numpy")(function))
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # Numba found no writable folder.
+        compiled._cache = _ForgivingCache(function)
+    return cast(Function, compiled)
 
 
 def step(function: Function) -> Function:

@@ -1,12 +1,16 @@
 """Loading the live build in the background, and trying again after a failure."""
 
 import time
+from collections.abc import Callable
+from typing import NamedTuple
 
-from recsim.build.contents import BuildContents
 from recsim.errors import DamagedBuildError
+from recsim.ranking.exclusions import Exclusions
+from recsim.ranking.view import BuildView
 from recsim.ranking.warming import warm_up
 from recsim.runtime.progress import log
 from recsim.serving.background import BackgroundCall
+from recsim.serving.histories import LiveHistories
 from recsim.store.build_cache import load_build
 from recsim.store.storage import Storage
 from recsim.store.tables.builds import Build
@@ -14,6 +18,13 @@ from recsim.store.tables.builds import Build
 LOAD_SECONDS = 600
 _RETRY_SECONDS = 1
 _RETRY_DAMAGED_SECONDS = 60
+
+
+class LoadedBuild(NamedTuple):
+    build: Build
+    view: BuildView
+    histories: LiveHistories
+    is_intact: Callable[[], bool]
 
 
 class BuildLoad:
@@ -26,16 +37,19 @@ class BuildLoad:
 
     def is_due_again(self) -> bool:
         error = self.call.error
+        if self.call.wait(0) and not error:
+            return False
         pause = _RETRY_DAMAGED_SECONDS if isinstance(error, DamagedBuildError) else _RETRY_SECONDS
         return time.monotonic() > self.call.started + (pause if error else LOAD_SECONDS)
 
-    def _load(self, storage: Storage) -> tuple[BuildContents, Storage]:
+    def _load(self, storage: Storage) -> LoadedBuild:
         try:
-            storage = storage.as_built(self.build)
-            warm_up(parts := load_build(storage.database, self.build))
+            histories = LiveHistories(storage.as_built(self.build))
+            parts, is_intact = load_build(storage.database, self.build)
+            warm_up(parts)
         except Exception as error:
             if self.problem != str(error):
                 log.error("Could not load build %s. %s", self.build.id, error)
             self.problem = str(error)
             raise
-        return parts, storage
+        return LoadedBuild(self.build, BuildView(parts, Exclusions()), histories, is_intact)

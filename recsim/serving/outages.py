@@ -1,4 +1,4 @@
-"""Telling when the database is away, and when it is back."""
+"""Telling a database that is away from one read that fails, and noticing when it is back."""
 
 import time
 from collections.abc import Callable
@@ -7,38 +7,72 @@ from typing import Any, TypeVar
 from recsim.errors import DatabaseError, RecsimError
 from recsim.runtime.progress import log
 from recsim.serving.background import BackgroundCall
-from recsim.store.storage import Storage
+from recsim.store.connections import forking
 
 Result = TypeVar("Result")
 
-_PROBE_SECONDS = 10  # A probe that takes longer is given up, and tried on another connection.
+_SECONDS_BETWEEN_WARNINGS = 60
 
 
 class OutageDetector:
-    def __init__(self, threaded: bool) -> None:
+    """An outage begins when a call fails, and no history has been read since it began.
+
+    So that one has been tried, there is `probe`, which reads the history of nobody.
+    """
+
+    def __init__(self, threaded: bool, probe_seconds: float) -> None:
         self.outage: str | None = None
-        self._threaded = threaded
-        self._probe: BackgroundCall[Any] | None = None
+        self.probe: Callable[[], object] | None = None
+        self._here, self._probe_seconds = not threaded, probe_seconds
+        self._read_at = self._warned_at = -float("inf")
+        self.reset()
+        forking.reset_in_children.add(self)
+
+    def reset(self) -> None:
+        self._probing: BackgroundCall[None] | None = None
 
     def ask(self, timeout: float, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Call the database. A failure, or no answer in time, begins an outage."""
+        """Call the database, and cancel the call if it takes too long."""
+        call = BackgroundCall(function, *arguments, here=self._here)
+        deadline = call.started + timeout
+        if not call.wait(timeout / 2):
+            self.start_probe()
+            call.wait(deadline - time.monotonic())
         try:
-            return BackgroundCall(function, *arguments, here=not self._threaded).result(timeout)
-        except TimeoutError as error:
-            failure: RecsimError = DatabaseError(f"The database gave {error}.")
+            return call.result()
+        except TimeoutError:
+            call.cancel()
+            failure: RecsimError = DatabaseError(f"The database gave no answer in {timeout:g} s.")
         except RecsimError as error:
             failure = error
-        if self.outage is None:
-            log.warning("%s Answers now come from the build's copy of the histories.", failure)
-        self.outage = str(failure)
+        failed_at = min(time.monotonic(), call.started + timeout / 2)
+        if self._read_at < failed_at and (probing := self.start_probe()):
+            probing.wait(deadline - time.monotonic())
+        if self._read_at < failed_at:
+            if self.outage is None and self.probe:
+                log.warning("%s Answers now come from the build's copy of the histories.", failure)
+            self.outage = str(failure)
+        elif failed_at > self._warned_at + _SECONDS_BETWEEN_WARNINGS:
+            self._warned_at = failed_at
+            log.warning("One read failed, while others succeed. %s", failure)
         raise failure
 
-    def try_to_recover(self, storage: Storage, patience: float) -> None:
-        """The store's state may be readable while its ratings alone fail or hang."""
-        if self._probe is None or time.monotonic() > self._probe.started + _PROBE_SECONDS:
-            self._probe = BackgroundCall(storage.history, "0", here=not self._threaded)
-        if self._probe.wait(patience):
-            if self._probe.error is None:
-                self.outage = None
-                log.warning("The database is back.")
-            self._probe = None
+    def note_read(self) -> None:
+        self._read_at = time.monotonic()
+
+    def start_probe(self) -> BackgroundCall[None] | None:
+        """Unless one is under way. If it succeeds, that ends an outage."""
+        if (probing := self._probing) and not probing.wait(0):
+            if time.monotonic() > probing.started + self._probe_seconds:
+                probing.cancel()
+                self._probing = None
+        elif self.probe:
+            self._probing = BackgroundCall(self._try, self.probe, here=self._here)
+        return self._probing
+
+    def _try(self, probe: Callable[[], object]) -> None:
+        probe()
+        self.note_read()
+        if self.outage is not None:
+            self.outage = None
+            log.warning("The database is back.")

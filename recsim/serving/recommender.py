@@ -1,6 +1,7 @@
 """A model kept fresh from a store."""
 
 import weakref
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
@@ -8,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from recsim.data.histories import History
-from recsim.errors import InputError, RecsimError
+from recsim.errors import InputError
 from recsim.ranking.batches import Audience
 from recsim.ranking.questions import Questions
 from recsim.ranking.view import BuildView
@@ -17,7 +18,6 @@ from recsim.serving.watcher import BuildWatcher
 from recsim.store import snapshot
 from recsim.store.store import Store, storage_of
 from recsim.store.tables.builds import Build
-from recsim.store.tables.ratings import packed_history
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Recommender(Questions):
         if not (isinstance(timeout, int | float) and 0 < timeout <= 3600):
             raise InputError(f"timeout={timeout!r}: give seconds, above 0 and up to 3600.")
         self.store, self._watcher = store, BuildWatcher(storage_of(store), timeout)
+        self._timeout = timeout
         weakref.finalize(self, self._watcher.close)
         self._watcher.refresh()
 
@@ -78,25 +79,14 @@ class Recommender(Questions):
     def _view(self) -> BuildView:
         return self._watcher.current().view
 
-    def _history(self, view: BuildView, user_key: str, name_unknown: bool = False) -> History:
-        outages, timeout, loaded = (
-            self._watcher.outages,
-            self._watcher.timeout,
-            self._watcher.loaded,
-        )
-        if outages.outage is not None or loaded is None:
+    def _history(
+        self, view: BuildView, user_key: str, asked_about: Collection[str] = ()
+    ) -> History:
+        if (loaded := self._watcher.loaded) is None:
             return view.stored_history(user_key)
-        storage, user = loaded.storage, view.user_position(user_key)
-        by_number = view.parts.items_by_number
-        try:
-            if name_unknown or by_number is None or storage.application:
-                return view.history_of(outages.ask(timeout, storage.history, user_key), user)
-            records = outages.ask(timeout, packed_history, storage.database, user_key)
-        except RecsimError:
-            return view.stored_history(user_key)
-        items = by_number.take(records["item_id"], mode="clip")
-        return view.history_from(items, records["rating"], records["time"], user)
+        outages = self._watcher.outages
+        return loaded.histories.of(view, user_key, asked_about, outages, self._timeout)
 
     def _audience(self, view: BuildView, workers: Workers) -> tuple[Audience, np.ndarray]:
-        ratings = snapshot.ratings(self._watcher.current().storage, workers)
+        ratings = snapshot.ratings(self._watcher.current().histories.storage, workers)
         return Audience.of(ratings, view, workers), np.arange(len(ratings.users))

@@ -3,23 +3,26 @@
 import re
 import secrets
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 import sqlalchemy as sa
 
+from recsim.data.ids import fingerprint, fits
 from recsim.errors import InputError
 from recsim.store import dialects, schema
 from recsim.store.bulk.spool import Spool
 from recsim.store.connections.database import Database
+from recsim.store.tables import builds, erasures, keys
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,62}")
 _STAGING = f"{schema.PREFIX}export_staging"
+_KINDS_OF_COLUMN = sa.Boolean, sa.Integer, sa.Float, sa.Uuid, sa.String
 _ROWS_AT_ONCE = 50_000
 _NUMBERS: dict[str, Any] = {"i": sa.BigInteger, "u": sa.BigInteger, "f": sa.Double, "b": sa.Boolean}
 
@@ -29,7 +32,8 @@ def write_table(database: Database, name: str, frames: Iterable["pd.DataFrame"])
 
     if not isinstance(name, str) or not _NAME.fullmatch(name) or name.lower().startswith(_STAGING):
         raise InputError(f"Can't name a table {name!r}. Use up to 63 letters, digits and _.")
-    database.read(_is_there, name)  # Refuse before the long work.
+    database.read(_existing, name)  # Refuse before the long work.
+    live = database.read(builds.live)
     with Spool() as spool:
         places, rows = [], 0
         types: dict[str, Any] = {}
@@ -43,52 +47,112 @@ def write_table(database: Database, name: str, frames: Iterable["pd.DataFrame"])
                 places.append(spool.put(frame.iloc[start : start + _ROWS_AT_ONCE][list(types)]))
             rows += len(frame)
 
+        def fill(connection: sa.Connection, table: sa.Table) -> None:
+            for place in places:
+                database.dialect.insert_rows(connection, table, _rows_of(spool.get(place), types))
+
         def write(connection: sa.Connection) -> None:
-            target, is_there = sa.Table(name, sa.MetaData()), _is_there(connection, name)
-            if is_there and not rows:  # Empty frames don't show their columns' types.
-                connection.execute(target.delete())
+            old, target = _existing(connection, name), _table(connection, name, types)
+            # Refilled, it keeps its grants and its views, and no reader waits or fails.
+            # Empty frames don't show their columns' types.
+            if old is not None and (not rows or _shape(old) == _shape(target)):
+                database.dialect.empty_export(connection, target)
+                fill(connection, target)
                 return
             if not types:
                 raise InputError(f"There are no frames, and so no columns to give {name}.")
-            staging = _staging_table(connection, types)
+            staging = _table(connection, _STAGING, types)
             staging.drop(connection, checkfirst=True)  # MySQL keeps it after a crash.
-            staging.create(connection)
-            for place in places:
-                database.dialect.insert_rows(connection, staging, _rows_of(spool.get(place), types))
+            database.dialect.create_export(connection, staging)
+            fill(connection, staging)
             indexed = [staging.c[0], *(column for column in staging.c if column.name == "rank")]
             sa.Index(_mark(name) + secrets.token_hex(4), *dict.fromkeys(indexed)).create(connection)
-            database.dialect.replace_table(connection, target, staging, is_there)
+            database.dialect.replace_table(connection, target, staging, old is not None)
 
-        with database.turn("export"):
-            database.write(write)
+        database.alter("export", write)
+    # The frames may have been made before an erasure.
+    database.write(delete_erased, live.revision if live else 0, [name])
     return rows
 
 
-def _is_export(table: str, index_names: Iterable[str | None]) -> bool:
-    """The mark is on the table itself, so another that takes its name later is safe."""
-    return any(name and name.startswith(_mark(table)) for name in index_names)
+def delete_ids(connection: sa.Connection, subject: str, own: list[str]) -> None:
+    """From every export table, the rows that name these users or items."""
+    for column in _id_columns(connection, subject, _exports(connection)):
+        _delete(connection, column, own)
+
+
+def delete_erased(connection: sa.Connection, since: int, names: list[str] | None = None) -> None:
+    """The same for those who were erased after a revision, and have not come back."""
+    for subject, table in schema.KEYS_OF.items():
+        if erased := erasures.since(connection, subject, since):
+            for column in _id_columns(connection, subject, names or _exports(connection)):
+                listed = map(str, connection.scalars(sa.select(column).distinct()).all())
+                gone = [key for key in listed if fingerprint(key) in erased]
+                _delete(connection, column, set(gone) - keys.find(connection, table, gone).keys())
 
 
 def include_object(found: Any, name: str | None, type_: str, *_: object) -> bool:
-    """For Alembic's `context.configure`: keeps autogenerate off recsim's tables and exports."""
+    """For Alembic's `context.configure`: keeps autogenerate off recsim's tables and exports.
+
+    >>> assert not recsim.include_object(sa.Table("x", sa.MetaData()), "recsim_ratings", "table")
+    """
     if type_ != "table" or name is None:
         return True
     own = name in schema.metadata.tables or name == schema.VERSION_TABLE
-    exported = name.startswith(_STAGING) or _is_export(name, (i.name for i in found.indexes))
-    return not (own or exported)
+    exported = any((index.name or "").startswith(_mark(name)) for index in found.indexes)
+    return not (own or exported or name.startswith(_STAGING))
 
 
 def _mark(table: str) -> str:
+    """An index's name. As it is on the table itself, another that takes its name later is safe."""
     return f"{schema.PREFIX}export_{zlib.crc32(table.lower().encode()):08x}_"
 
 
-def _is_there(connection: sa.Connection, name: str) -> bool:
-    inspector = sa.inspect(connection)
-    if not inspector.has_table(name):
-        return False
-    if not _is_export(name, (index["name"] for index in inspector.get_indexes(name))):
+def _exports(connection: sa.Connection) -> list[str]:
+    dialect = dialects.of(connection)
+    indexes = dialect.fetch_on(connection, dialect.list_indexes, schema.schema_of(connection))
+    return [table for table, index in indexes if index.startswith(_mark(table))]
+
+
+def _existing(connection: sa.Connection, name: str) -> sa.Table | None:
+    inspector, place = sa.inspect(connection), schema.schema_of(connection)
+    if not inspector.has_table(name, place):
+        return None
+    if name.lower() not in map(str.lower, _exports(connection)):
         raise InputError(f"The table {name} is not an export of recsim's. Choose another name.")
-    return True
+    return _reflected(connection, name)
+
+
+def _reflected(connection: sa.Connection, name: str) -> sa.Table:
+    found = sa.inspect(connection).get_columns(name, schema.schema_of(connection))
+    shown = (own for own in found if not own["name"].startswith(schema.PREFIX))
+    return sa.Table(name, sa.MetaData(), *(sa.Column(own["name"], own["type"]) for own in shown))
+
+
+def _shape(table: sa.Table) -> list[tuple[str, Any]]:
+    def held(type_: Any) -> Any:
+        if getattr(type_, "display_width", None) == 1:  # As MySQL keeps one.
+            return sa.Boolean
+        return next((kind for kind in _KINDS_OF_COLUMN if isinstance(type_, kind)), None)
+
+    return [(column.name, held(column.type)) for column in table.c]
+
+
+def _id_columns(connection: sa.Connection, subject: str, names: list[str]) -> Iterator[sa.Column]:
+    for name in names:
+        columns, own = _reflected(connection, name).c, {subject, f"{subject}_id"}
+        if columns[0].name in own:
+            own.add("neighbour")
+        yield from (column for column in columns if column.name in own)
+
+
+def _delete(connection: sa.Connection, column: sa.Column[Any], own: Iterable[str]) -> None:
+    ids: Iterable[Any] = own
+    if isinstance(column.type, sa.Uuid):
+        ids = [UUID(key) for key in own if fits(key, "uuid")]
+    elif not isinstance(column.type, sa.String):
+        ids = [int(key) for key in own if fits(key, "integer") and abs(int(key)) < 2**63]
+    keys.delete_among(connection, column, ids)
 
 
 def _type_of(cells: "pd.Series") -> Any:
@@ -103,13 +167,13 @@ def _is_number(type_: Any) -> bool:
     return type_ in _NUMBERS.values()
 
 
-def _staging_table(connection: sa.Connection, types: dict[str, Any]) -> sa.Table:
+def _table(connection: sa.Connection, name: str, types: dict[str, Any]) -> sa.Table:
     exact = partial(dialects.of(connection).export_type, connection.dialect)
     columns = [
-        sa.Column(name, type_ if _is_number(type_) else exact(type_, indexed=at == 0))
-        for at, (name, type_) in enumerate(types.items())
+        sa.Column(own, type_ if _is_number(type_) else exact(type_, indexed=at == 0))
+        for at, (own, type_) in enumerate(types.items())
     ]
-    return sa.Table(_STAGING, sa.MetaData(), *columns)
+    return sa.Table(name, sa.MetaData(), *columns)
 
 
 def _rows_of(frame: "pd.DataFrame", types: dict[str, Any]) -> list[tuple[Any, ...]]:

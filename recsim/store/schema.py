@@ -10,7 +10,7 @@ from recsim.data.ids import encode
 from recsim.limits import MAX_ID_BYTES
 
 PREFIX = "recsim_"
-VERSION = "0001"
+VERSION = "0002"
 VERSION_TABLE = "recsim_alembic_version"
 MYSQL = ("mysql", "mariadb")
 
@@ -43,8 +43,9 @@ KEY = (
 TEXT = sa.Text().with_variant(Utf8(), *MYSQL)
 NAME = sa.String(40)
 
-# Ratings and searches repeat their columns in `packed`, as one of these records. The database
-# strings those together at a small part of the cost of handing over rows or numbers.
+# A rating or a search is one of these records, in the column `packed`. The database strings those
+# together at a third of the cost of handing over numbers. Only the key's fields are columns too,
+# and a CHECK in the migration refuses any row in which they differ from the record.
 RATING = np.dtype([("user_id", "<i4"), ("item_id", "<i4"), ("rating", "<f8"), ("time", "<i8")])
 SEARCH = np.dtype(
     [
@@ -78,7 +79,7 @@ def _key_table(name: str, *parts: Any) -> sa.Table:
     )
 
 
-def _record_table(name: str, record: np.dtype, key: list[str], *values: Any) -> sa.Table:
+def _record_table(name: str, record: np.dtype, key: list[str]) -> sa.Table:
     packed = sa.LargeBinary().with_variant(VARBINARY(record.itemsize), *MYSQL)
     return _table(
         name,
@@ -87,7 +88,6 @@ def _record_table(name: str, record: np.dtype, key: list[str], *values: Any) -> 
             for field in key
         ],
         sa.Column("packed", packed, nullable=False),
-        *values,
         sa.PrimaryKeyConstraint(*key),
         sqlite_with_rowid=False,
         info={"record": record},
@@ -107,13 +107,7 @@ items = _key_table("items")
 # A query is too long for an index, so its key is its fingerprint.
 queries = _key_table("queries", sa.Column("text", TEXT, nullable=False))
 
-ratings = _record_table(
-    "ratings",
-    RATING,
-    ["user_id", "item_id"],
-    sa.Column("rating", sa.Double),
-    sa.Column("time", sa.BigInteger),
-)
+ratings = _record_table("ratings", RATING, ["user_id", "item_id"])
 
 # All but the count is the key, so nothing is NULL. No click is item 0. No user is minus the
 # query's id, which spreads anonymous rows over the key's range for reading in blocks.
@@ -121,7 +115,6 @@ searches = _record_table(
     "searches",
     SEARCH,
     ["user_id", "query_id", "time", "item_id", "session", "results"],
-    sa.Column("count", sa.Integer, nullable=False),
 )
 
 catalogue = _table(
@@ -143,6 +136,8 @@ blocked = _table(
     "blocked",
     sa.Column("fingerprint", NAME, primary_key=True),
     sa.Column("text", TEXT, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Index(f"{PREFIX}blocked_revision", "revision"),
 )
 
 erasures = _table(
@@ -176,3 +171,16 @@ chunks = _table(
 )
 
 KEYS_OF = {"user": users, "item": items}
+
+
+def schema_of(bind: sa.Connection | sa.Engine) -> str | None:
+    """Where `schema_translate_map` puts the tables that name no schema."""
+    return (bind.get_execution_options().get("schema_translate_map") or {}).get(None)
+
+
+def name_in(bind: sa.Connection | sa.Engine, table: sa.TableClause) -> str:
+    """A table's name for SQL text, to which SQLAlchemy doesn't apply that map."""
+    names = bind.get_execution_options().get("schema_translate_map") or {}
+    quote = bind.dialect.identifier_preparer.quote
+    place = names.get(table.schema, table.schema)
+    return f"{quote(place)}.{quote(table.name)}" if place else quote(table.name)

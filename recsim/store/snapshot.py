@@ -1,6 +1,7 @@
 """All that a build needs, as it stood at one moment."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,9 +9,11 @@ import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.catalogue import Catalogue
+from recsim.data.future import believable
 from recsim.data.ratings import Ratings
 from recsim.data.searches import SearchLog
 from recsim.runtime.workers import Workers
+from recsim.store.application import reading as application
 from recsim.store.bulk import matrix
 from recsim.store.storage import Storage
 from recsim.store.tables import exclusions, items, searches, state
@@ -42,14 +45,20 @@ def take(storage: Storage, config: "Config", *, with_searches: bool = True) -> S
             exclusions.blocked_queries(connection),
         )
         arrange = _read_ratings(storage, np.float32, connections, texts)
-        return lambda: Snapshot(arrange(workers), *rest)
+        return lambda: Snapshot(_believable(arrange(workers)), *rest)
 
     return storage.database.read_in_parallel(read, workers.threads)()
 
 
-def ratings(storage: Storage, workers: Workers, precision: type = np.float32) -> Ratings:
-    read = partial(_read_ratings, storage, precision)
-    return storage.database.read_in_parallel(read, workers.threads)(workers)
+def ratings(storage: Storage, workers: Workers, *, as_written: bool = False) -> Ratings:
+    """`as_written` keeps double precision, and times that lie too far ahead to believe."""
+    read = partial(_read_ratings, storage, np.float64 if as_written else np.float32)
+    found = storage.database.read_in_parallel(read, workers.threads)(workers)
+    return found if as_written else _believable(found)
+
+
+def _believable(found: Ratings) -> Ratings:
+    return found if found.times is None else replace(found, times=believable(found.times))
 
 
 def _read_ratings(
@@ -57,5 +66,5 @@ def _read_ratings(
 ) -> Callable[[Workers], Ratings]:
     if storage.application is None:
         return matrix.read(readers, texts or partial(Texts, readers[0]), precision)
-    whole = storage.application.read(readers)
+    whole = application.ratings(storage.application, readers)
     return lambda _: whole

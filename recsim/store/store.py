@@ -21,7 +21,7 @@ from recsim.files import DataSource, ImportOptions
 from recsim.limits import check_count
 from recsim.runtime.workers import Workers
 from recsim.store import export, snapshot, versions
-from recsim.store.application.selects import RatingsSource
+from recsim.store.application.selects import TableSource
 from recsim.store.bulk.importing import ImportReport, import_records
 from recsim.store.connections.database import Database
 from recsim.store.connections.joined import JoinedDatabase
@@ -31,6 +31,7 @@ from recsim.store.tables.builds import Build
 
 if TYPE_CHECKING:
     import pandas as pd
+    from sqlalchemy.ext.asyncio import AsyncEngine
     from sqlalchemy.orm import Session
 
 Time = date | float | str  # A datetime, a date, a Unix time or ISO text.
@@ -47,7 +48,7 @@ class Store:
     """
 
     def __init__(
-        self, database: str | sa.URL | sa.Engine, ratings: RatingsSource | None = None
+        self, database: "str | sa.URL | sa.Engine | AsyncEngine", ratings: TableSource | None = None
     ) -> None:
         self._database = Database(database)
         self._storage = Storage(self._database).reading_from(ratings)
@@ -98,7 +99,7 @@ class Store:
 
         >>> assert "CREATE TABLE" in store.migration_sql()
         """
-        return versions.upgrade_sql(self._database.engine.dialect.name, since)
+        return versions.upgrade_sql(self._database.engine, since)
 
     def set_id_kinds(self, *, user: IdKind | None = None, item: IdKind | None = None) -> None:
         """Change the type in which ids come back, from the next build on.
@@ -113,7 +114,8 @@ class Store:
         >>> assert store.add_ratings([("dee", "tent", 5), ("dee", "lamp", 2)]).added == 2
         """
         reader = self._reader(files.read_ratings, source, options)
-        return import_records(self._own_ratings(), reader, ratings.TARGET)
+        self._database.read(self._storage.require_own)
+        return import_records(self._database, reader, ratings.TARGET)
 
     def rate(
         self, user: Id, item: Id, rating: float | None = None, time: Time | None = None
@@ -123,22 +125,22 @@ class Store:
         >>> store.rate("ann", "tent", 4.5)
         """
         pair = _typed_key(user, "user"), _typed_key(item, "item")
-        self._own_ratings().write(ratings.rate, *pair, checked_rating(rating), _time(time))
+        self._storage.write_own(ratings.rate, *pair, checked_rating(rating), _time(time))
 
     def remove_rating(self, user: Id, item: Id) -> bool:
         """Delete a rating. Returns whether there was one.
 
         >>> assert store.remove_rating("ann", "tent")
         """
-        database, pair = self._own_ratings(), (key_of(user), key_of(item))
-        return all(map(keys.can_be_stored, pair)) and database.write(ratings.remove, *pair)
+        pair, write = (key_of(user), key_of(item)), self._storage.write_own
+        return all(map(keys.can_be_stored, pair)) and write(ratings.remove, *pair)
 
     def ratings(self) -> "pd.DataFrame":
         """Columns user, item, rating (NaN for a bare event) and time (UTC).
 
         >>> assert store.ratings().query("user == 'cy'").item.tolist() == ["tent"]
         """
-        return ratings_frame(snapshot.ratings(self._storage, Workers(), precision=float))
+        return ratings_frame(snapshot.ratings(self._storage, Workers(), as_written=True))
 
     def add_items(self, source: DataSource, **options: Unpack[ImportOptions]) -> ImportReport:
         """Import item[, title] and attributes. A cell replaces the stored one, unless empty.
@@ -272,19 +274,12 @@ class Store:
             if application := self._storage.as_built(live).application:
                 latest = self._database.read(application.newest_times, subject, ids)
         self._database.change(erasures.forget, subject, latest)
+        self._database.write(export.delete_ids, subject, ids)  # Apart, as an export may hold it up.
 
     def _reader(
         self, read: Callable[..., files.Reader], source: DataSource, options: ImportOptions
     ) -> files.Reader:
         return read(source, files.ReadOptions(**options), **self._database.read(state.kinds))
-
-    def _own_ratings(self) -> Database:
-        if self._storage.application is not None:
-            raise InputError(
-                "This store reads the application's own ratings, and never writes to them. "
-                "Change them in that table."
-            )
-        return self._database
 
 
 def storage_of(store: object) -> Storage:

@@ -2,20 +2,22 @@
 
 import io
 import threading
+from contextlib import nullcontext
 from importlib.resources import files
 from typing import Any
 
 import sqlalchemy as sa
 
 from recsim.errors import SchemaError
-from recsim.store import schema
+from recsim.store import dialects, schema
 
-_versions = sa.table(schema.VERSION_TABLE, sa.column("version_num"))
+_versions = sa.Table(schema.VERSION_TABLE, sa.MetaData(), sa.Column("version_num"))
 _alembic_lock = threading.Lock()  # Alembic keeps the running migration in module globals.
 
 
 def stored(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table(schema.VERSION_TABLE):
+    inspector, name = sa.inspect(connection), schema.schema_of(connection)
+    if (name and not inspector.has_schema(name)) or not inspector.has_table(_versions.name, name):
         return None
     return connection.scalar(sa.select(_versions.c.version_num))
 
@@ -41,29 +43,37 @@ def refuse_newer(version: str | None, database: str) -> None:
 
 
 def upgrade(connection: sa.Connection) -> None:
-    _run("head", sql=False, connection=connection)
+    name = schema.schema_of(connection)
+    if name and not sa.inspect(connection).has_schema(name):
+        connection.execute(sa.schema.CreateSchema(name))
+    # The revisions hold SQL text, which no schema_translate_map reaches.
+    with dialects.of(connection).in_schema(connection, name) if name else nullcontext():
+        _run("head", sql=False, connection=connection, version_table_schema=name)
 
 
-def upgrade_sql(dialect: str, since: str | None) -> str:
+def upgrade_sql(engine: sa.Engine, since: str | None) -> str:
     script = io.StringIO()
-    _run(
-        f"{since}:head" if since else "head",
-        sql=True,
-        dialect_name=dialect,
-        output_buffer=script,
-        literal_binds=True,
-    )
+    if name := schema.schema_of(engine):
+        quoted = engine.dialect.identifier_preparer.quote_identifier(name)
+        script.write(f"{dialects.of(engine).use_schema} {quoted};\n\n")
+    target, dialect = f"{since}:head" if since else "head", engine.dialect.name
+    _run(target, sql=True, dialect_name=dialect, output_buffer=script, literal_binds=True)
     return script.getvalue()
 
 
 def _run(target: str, *, sql: bool, **environment: Any) -> None:
-    from alembic import command, util
+    from alembic import command, context, op, util
     from alembic.config import Config
 
     config = Config(attributes=environment)
     config.set_main_option("script_location", str(files("recsim.migrations")).replace("%", "%%"))
-    try:
-        with _alembic_lock:
+    with _alembic_lock:
+        # This may be running inside a revision of the application's, which needs them back.
+        theirs = [proxy for own in (context, op) if (proxy := getattr(own, "_proxy", None))]
+        try:
             command.upgrade(config, target, sql=sql)
-    except util.CommandError as error:
-        raise SchemaError(f"Can't migrate: {error}") from error
+        except util.CommandError as error:
+            raise SchemaError(f"Can't migrate: {error}") from error
+        finally:
+            for proxy in theirs:
+                proxy._install_proxy()

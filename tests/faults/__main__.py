@@ -9,7 +9,7 @@ import traceback
 from functools import partial
 from itertools import product
 
-from tests.faults import full_disk, kills, restarts, writers
+from tests.faults import full_disk, kills, load, restarts, writers
 from tests.faults.shop import DATABASES, Unavailable
 
 _HANG_SECONDS = 600
@@ -17,13 +17,14 @@ _HANG_SECONDS = 600
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
-    parser.add_argument("scenario", nargs="*", help="kills, writers, restarts or full-disk")
+    parser.add_argument("scenario", nargs="*", help="kills, writers, load, restarts or full-disk")
     parser.add_argument("--database", nargs="+", action="extend", choices=DATABASES)
     parser.add_argument("--seed", type=int, default=0, help="for the kills and the writes")
     options = parser.parse_args()
     scenarios = {
         "kills": partial(kills.run, seed=options.seed),
         "writers": partial(writers.run, seed=options.seed),
+        "load": load.run,
         "restarts": restarts.run,
         "full-disk": full_disk.run,
     }

@@ -20,7 +20,7 @@ from tests.faults.shop import (
     wait_until,
 )
 
-_MEGABYTES = {"sqlite": 32, "postgresql": 160, "mariadb": 256}
+_MEGABYTES = {"sqlite": 32, "postgresql": 160, "mariadb": 256, "mysql": 256}
 _NO_ROOM = "full", "no space"
 # Nothing is pruned, so that the room which a database has set aside runs out too.
 _HOARDING = CONFIG | {"job": {"keep_builds": 1000}}
@@ -29,6 +29,8 @@ _MOST_TRIES = 200
 
 def run(database, rooms=(0, 100_000, 1_000_000)):
     """`rooms` are the bytes left free, so that the disk fills at different points of the work."""
+    if database == "mysql":
+        raise Unavailable("MySQL waits for room, and fails nothing")
     with _small_disk(_MEGABYTES[database]) as disk, open_shop(database, disk, durable=True) as shop:
         errors, crashes = zip(*(_fill_and_clear(shop, disk, room) for room in rooms), strict=True)
     crashed = f" ({sum(crashes)} brought the server down)" if any(crashes) else ""

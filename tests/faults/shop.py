@@ -15,7 +15,7 @@ import recsim
 from recsim.store import schema
 from recsim.store.bulk import importing
 from recsim.store.tables import builds
-from support.servers import PASSWORD, SERVERS
+from support.servers import PASSWORD, SERVERS, missing
 
 DATABASES = ["sqlite", *SERVERS]
 # Under Jaccard, ratings of other items by other users change none of `answers`.
@@ -110,8 +110,7 @@ def open_shop(database, folder=None, *, durable=False):
         if database == "sqlite":
             yield Shop(f"sqlite:///{own}/shop.db", None, stack)
             return
-        if not SERVERS[database].is_installed():
-            required = os.environ.get("RECSIM_REQUIRE_SERVERS") == "1"
+        if (required := missing(SERVERS[database])) is not None:
             raise (RuntimeError if required else Unavailable)(f"{database} is not installed")
         server = stack.enter_context(SERVERS[database](folder, durable=durable))
         yield Shop(server.new_database(), server, stack)

@@ -2,7 +2,6 @@
 
 import socket
 import threading
-import time
 from contextlib import suppress
 
 import pytest
@@ -10,6 +9,7 @@ import sqlalchemy as sa
 
 import recsim
 from tests.cases import COSINE, F, ids, pairs
+from tests.store.helpers import eventually, on
 
 
 class Line:
@@ -62,14 +62,7 @@ class Line:
                 target.sendall(data)
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-@pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
+@on("postgresql", "mariadb")
 @pytest.mark.parametrize("fault", [Line.cut, Line.go_silent])
 def test_answers_continue_from_the_build_and_recover(store, database_url, fault, caplog):
     store.add_ratings(F)

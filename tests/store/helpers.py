@@ -1,13 +1,18 @@
+import time
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import pandas as pd
+import pytest
 import sqlalchemy as sa
 
 import recsim
 from recsim.data.searches import ABSENT
 from recsim.store import schema, snapshot
+from recsim.store.histories import HistoryReader
 from recsim.store.store import storage_of
-from recsim.store.tables import builds, exclusions
+from recsim.store.tables import builds, exclusions, keys
+from support.servers import missing
 
 OLD, NEW = 1_500_000_000, 1_600_000_000
 
@@ -68,7 +73,13 @@ def database_of(store):
 
 
 def history(store, user):
-    return storage_of(store).history(user)
+    """What a request reads, as (item key, rating or None, time)."""
+    rows = HistoryReader(storage_of(store)).read(user)
+    items = rows.items
+    if not isinstance(items, list):
+        items = database_of(store).read(keys.Texts, schema.items.c.key).of(items)
+    ratings = [None if pd.isna(rating) else rating for rating in rows.ratings.tolist()]
+    return list(zip(items, ratings, rows.times.tolist(), strict=True))
 
 
 def snapshot_of(store, **settings):
@@ -85,3 +96,29 @@ def content_of(store, build):
 
 def rebuild_lock(store):
     return builds.rebuild_lock(database_of(store))
+
+
+def installed(server):
+    if (required := missing(server)) is not None:
+        (pytest.fail if required else pytest.skip)(f"{server.__name__} is not installed")
+    return server
+
+
+def on(*kinds):
+    """Marks a test that runs on these databases alone."""
+    return pytest.mark.parametrize("database_url", kinds, indirect=True)
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextmanager
+def locked(url, table):
+    """Against readers too."""
+    with engine_of(url).begin() as connection:
+        connection.exec_driver_sql(f"LOCK TABLE {table} {'WRITE' * ('mysql' in url)}")
+        yield

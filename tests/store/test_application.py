@@ -10,6 +10,7 @@ import recsim
 from recsim import job
 from recsim.data.times import NO_TIME
 from recsim.store.connections import changes
+from recsim.store.histories import HistoryReader
 from recsim.store.store import storage_of
 from tests.store.helpers import (
     NEW,
@@ -202,7 +203,7 @@ def test_a_plain_store_finds_the_table_through_the_live_build(engine, store):
     store.forget_user(9)
     build = built_from("reviews")
     store.forget_user(7)
-    assert [len(storage.as_built(build).history(user)) for user in "78"] == [0, 1]
+    assert [len(HistoryReader(storage.as_built(build)).read(user).items) for user in "78"] == [0, 1]
 
 
 def test_nothing_writes_to_the_table(engine, database_url):
@@ -311,3 +312,16 @@ def test_only_a_store_opened_by_url_turns_on_wal(tmp_path):
     assert sql(url, "PRAGMA journal_mode") == [("delete",)]
     assert len(recsim.Store(url).ratings()) == 1
     assert sql(url, "PRAGMA journal_mode") == [("wal",)]
+
+
+def test_a_write_that_the_live_build_would_never_read_is_refused(engine, store, database_url):
+    insert(engine, REVIEWS)
+    recsim.rebuild(store, {"store": {"ratings": "reviews"}})
+    for write in store.rate, store.remove_rating, lambda *row: store.add_ratings([row]):
+        with pytest.raises(recsim.InputError, match="never be used"):
+            write(7, "X")
+    with recsim.Store(database_url, ratings="recsim_ratings") as own:
+        own.add_ratings(REVIEWS[:-1])
+    recsim.rebuild(store)
+    store.rate(9, "X")
+    assert len(stored(store)) == 4

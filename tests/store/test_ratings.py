@@ -1,11 +1,12 @@
 import math
 import tracemalloc
-from itertools import count
+from itertools import count, permutations
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pytest
+import sqlalchemy as sa
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -14,8 +15,9 @@ from recsim.data.times import NO_TIME
 from recsim.files.collect import collect_ratings
 from recsim.store import schema
 from recsim.store.bulk import importing, matrix, spool
+from recsim.store.histories import HistoryReader
+from recsim.store.store import storage_of
 from recsim.store.tables import keys
-from recsim.store.tables.ratings import packed_history
 from tests.store.helpers import (
     NEW,
     OLD,
@@ -23,6 +25,7 @@ from tests.store.helpers import (
     database_of,
     history,
     snapshot_of,
+    soon,
     sql,
     stored,
 )
@@ -112,10 +115,11 @@ def test_a_packed_history_names_items_by_numbers_that_are_never_reused(store):
     store.rate("A", "new", time=NEW)
     number_of = database.read(keys.find, schema.items, ["new", *(f"i{n}" for n in range(3000))])
     assert number_of["new"] > before["last"]
-    found = packed_history(database, "a")[["item_id", "rating", "time"]].tolist()
+    read = HistoryReader(storage_of(store)).read
+    found = zip(*read("a")[:3], strict=True)
     assert set(found) == {(number_of[f"i{item}"], item, OLD * 10**6) for item in range(3000)}
-    assert np.isnan(packed_history(database, "A")["rating"]).tolist() == [True]
-    assert len(packed_history(database, "nobody")) == len(packed_history(database, "\0")) == 0
+    assert np.isnan(read("A").ratings).tolist() == [True]
+    assert read("A", ["new", "i1", "\0"]).named == {0: "new"}
 
 
 def test_removing_a_rating(store):
@@ -248,3 +252,54 @@ def test_no_room_for_the_temporary_file_is_a_clear_error(sqlite_store, tmp_path,
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
     with pytest.raises(recsim.FileError, match="TMPDIR"):
         sqlite_store.add_ratings([("a", "X")])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE recsim_ratings SET rating = 1",
+        "UPDATE recsim_ratings SET time = 1",
+        "UPDATE recsim_ratings SET item_id = item_id + 65536",
+        "UPDATE recsim_ratings SET packed = substr(packed, 1, 20)",
+        "INSERT INTO recsim_ratings SELECT 7, item_id, packed FROM recsim_ratings",
+        "UPDATE recsim_searches SET count = 9",
+        "UPDATE recsim_searches SET time = time + 1",
+        "UPDATE recsim_searches SET user_id = -2",
+    ],
+)
+def test_plain_sql_that_would_be_ignored_is_refused(store, database_url, change):
+    store.add_ratings([("a", item, 5, OLD) for item in range(200)])
+    store.log_search("tent")
+    with pytest.raises(sa.exc.DBAPIError), database_of(store).engine.begin() as connection:
+        connection.exec_driver_sql(change)
+    sql(database_url, "DELETE FROM recsim_ratings WHERE item_id > 1")
+    assert (stored(store), history(store, "a")) == ({("a", 0): (5, OLD)}, [("0", 5, OLD * 10**6)])
+
+
+def test_no_future_date_outranks_a_live_write(store):
+    mistaken = [("a", "X", 5, "2099-01-01"), ("a", "Y", 5, soon() + 3600)]
+    store.add_ratings(mistaken)
+    store.rate("a", "X", 1)
+    store.rate("a", "Y", 1)
+    store.add_ratings(mistaken[:1])
+    store.rate(*mistaken[0])
+    assert store.ratings().rating.tolist() == [1, 1]
+
+
+def test_repeats_rank_alike_in_sql_and_in_memory(store):
+    ascending = [None, "2099-01-01", "2100-01-01", "1950-01-01", "1969-12-31", OLD, OLD + 1, soon()]
+    rows = [
+        (f"{first} {second}", "X", place, ascending[place])
+        for first, second in permutations(range(len(ascending)), 2)
+        for place in (first, second)
+    ]
+    store.add_ratings(rows[::2])
+    store.add_ratings(rows[1::2])
+    store.add_ratings([(user, "Y", *rest) for user, _, *rest in rows])
+    assert all(rating == int(max(user.split())) for (user, _), (rating, _) in stored(store).items())
+
+
+def test_a_build_takes_a_far_future_date_for_no_date(sqlite_store):
+    sqlite_store.add_ratings([("a", "X", 5, "2099-01-01"), ("a", "Y", 5, OLD)])
+    assert snapshot_of(sqlite_store).ratings.times.tolist() == [NO_TIME, OLD * 10**6]
+    assert sqlite_store.ratings().time[0].year == 2099

@@ -32,6 +32,8 @@ def described(url):
     """All that reflection shows, since autogenerate overlooks primary keys and collations."""
     found = sa.MetaData()
     found.reflect(engine := engine_of(url), only=list(schema.metadata.tables))
+    for table in found.tables.values():  # Only the migrations have these. Other tests try them.
+        table.constraints -= {one for one in table.constraints if type(one) is sa.CheckConstraint}
     tables = {
         name: str(sa.schema.CreateTable(t).compile(engine)) for name, t in found.tables.items()
     }

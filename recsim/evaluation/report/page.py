@@ -45,7 +45,7 @@ def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
     state = database.read(live_state)
     if (build := state.build) is None:
         raise NotBuiltError("There is no build to report on. Run `recsim rebuild` first.")
-    survey = Survey(BuildView(load_build(database, build), state.exclusions))
+    survey = Survey(BuildView(load_build(database, build)[0], state.exclusions))
     return {
         "build": build,
         "written": datetime.now(UTC),
@@ -93,7 +93,7 @@ def _change(store: Store, build: Build, survey: Survey) -> dict[str, Any] | None
     if earlier is None:
         return None
     try:
-        parts = load_build(storage_of(store).database, earlier)
+        parts, _ = load_build(storage_of(store).database, earlier)
     except DamagedBuildError as error:
         return {"build": earlier, "problem": str(error)}
     drift = figures.drift(survey, Model(parts, survey.model.exclusions()))

@@ -32,23 +32,24 @@ def frames(
 ) -> "Generator[pd.DataFrame, None, None] | None":
     """Several times faster, as each column of a block comes as one JSON array.
 
-    None unless the source is a table that the database can cut up. The column "order" has its key.
+    None unless the source is a table that the database can cut up. The column "row" has its key.
     """
     import pandas as pd
 
     dialect = dialects.of(connections[0])
     if selects.table is None or not (blocks := dialect.cut_up(connections[0], selects.table)):
         return None
-    wanted = (getattr(sa.func, dialect.json_array)(column) for column in selects.columns.values())
+    columns = selects.columns.copy()
+    if "rating" not in columns:  # Repeats then differ only in their times.
+        columns.pop("row", None)
+    wanted = (getattr(sa.func, dialect.json_array)(column) for column in columns.values())
     select = selects.everything.order_by(None).with_only_columns(
         *(sa.cast(array, sa.Text) for array in wanted)
     )
 
     def read(connection: sa.Connection, block: str) -> "pd.DataFrame":
         arrays = connection.execute(select.where(sa.text(block))).one()
-        return pd.DataFrame(
-            dict(zip(selects.columns, map(_cells, arrays), strict=True)), copy=False
-        )
+        return pd.DataFrame(dict(zip(columns, map(_cells, arrays), strict=True)), copy=False)
 
     return across(connections, read, blocks)
 

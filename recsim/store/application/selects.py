@@ -1,4 +1,4 @@
-"""From what `ratings=` was given to the statements that read it."""
+"""From what `ratings=` or `events=` was given to the statements that read it."""
 
 import re
 from collections.abc import Sequence
@@ -10,14 +10,16 @@ from recsim.data.ids import FROM_KEY, IdKind, fingerprint, fits, kind_of
 from recsim.errors import InputError
 from recsim.files import ReadOptions
 from recsim.files.columns.layout import SAMPLE_ROWS, Reading
-from recsim.files.columns.subjects import RATINGS, plain
-from recsim.store.schema import erasures, state
+from recsim.files.columns.subjects import Subject, plain
+from recsim.store import dialects
+from recsim.store.schema import erasures, schema_of, state
 
-RatingsSource = str | sa.FromClause | sa.SelectBase | sa.TextClause
+TableSource = str | sa.FromClause | sa.SelectBase | sa.TextClause
 
 _SQL = re.compile(r"\s*(\(|--|/\*|(select|with)\b)", re.IGNORECASE)
 _UUID_AS_HEX = re.compile(r"[0-9a-f]{12}[1457][0-9a-f]{3}[89ab][0-9a-f]{15}")
-_USER, _FINGERPRINT = "recsim_user", "recsim_fingerprint"
+_NAMES_A_SCHEMA = re.compile(r"""\bfrom\s+(\w+|"[^"]+"|`[^`]+`)\.""", re.IGNORECASE)
+_USER, _FINGERPRINT, _MOST = "recsim_user", "recsim_fingerprint", "recsim_most"
 _REVISION = sa.select(state.c.number).filter_by(name="revision").scalar_subquery()
 _ERASED_AT = (
     sa.select(erasures.c.time)
@@ -27,21 +29,29 @@ _ERASED_AT = (
 
 
 class Selects(NamedTuple):
-    everything: sa.Select[Any]  # user, item, rating, time
-    history: sa.Select[Any]  # The same, then the store's revision and when the user was erased.
-    columns: dict[str, sa.ColumnElement[Any]]  # By role, and perhaps "order".
+    everything: sa.Select[Any]  # A column a role.
+    history: sa.Select[Any]  # Also the row's key, the revision, and the user's erasure.
+    columns: dict[str, sa.ColumnElement[Any]]  # By role, and perhaps "row", the key.
     kinds: dict[str, IdKind]  # Of the first row's ids.
     table: sa.Table | None  # If the source is one, with no types that convert its values.
 
-    def of_user(self, key: str) -> tuple[sa.Select[Any], dict[str, Any]] | None:
+    def of_user(self, key: str, most: int) -> tuple[sa.Select[Any], dict[str, Any]] | None:
         """None where the column can't hold such an id, and a server would raise."""
         kind = self.kinds["user"]
         if not _can_hold(kind, key):
             return None
         user, select = FROM_KEY[kind](key), self.history
         if _is_too_wide_to_bind(user):
-            select = _history(self.everything, self.columns["user"] == sa.literal_column(key))
-        return select, {_USER: user, _FINGERPRINT: fingerprint(key)}
+            select = _history(self.everything, self.columns, sa.literal_column(key))
+        return select, {_USER: user, _FINGERPRINT: fingerprint(key), _MOST: most}
+
+    def newest_first(self, select: sa.Select[Any]) -> sa.Select[Any]:
+        """In terms that no index offers: a planner might go through everyone's rows by one."""
+        if (time := self.columns.get("time")) is not None:
+            select = select.order_by(time.is_(None), time.desc())
+        if (row := self.columns.get("row")) is not None:
+            select = select.order_by((row + 0).desc())
+        return select
 
     def times_of(self, subject: str, keys: Sequence[str]) -> sa.Select:
         """The id and the time of each row of these users or items."""
@@ -56,21 +66,23 @@ class Selects(NamedTuple):
         return rows.with_only_columns(column, self.columns["time"])
 
 
-def selects_for(connection: sa.Connection, source: RatingsSource) -> Selects | None:
+def selects_for(connection: sa.Connection, subject: Subject, source: TableSource) -> Selects | None:
     """None while there is no row to show what the columns hold."""
-    rows, is_table = _rows(connection, source)
+    rows, is_table = _rows(connection, subject.name, source)
     columns = list(rows.c)
     sample = connection.execute(sa.select(rows).limit(SAMPLE_ROWS)).all()
-    roles = _roles([column.name for column in columns], sample, is_table)
+    roles = _roles(subject, [column.name for column in columns], sample, is_table)
     user, item = columns[roles["user"]], columns[roles["item"]]
     named: dict[str, Any] = {role: columns[at] for role, at in roles.items()}
+    if "time" in named:
+        named["time"] = dialects.of(connection).in_utc(connection, named["time"], rows)
     everything = sa.select(
-        *(named.get(role, sa.null()).label(f"the_{role}") for role in RATINGS.roles)
+        *(named.get(role, sa.null()).label(f"the_{role}") for role in subject.roles)
     ).where(user.is_not(None), item.is_not(None))  # A guest's order has no user.
-    key = list(rows.primary_key) if is_table and "rating" in roles and sample else []
+    key = list(rows.primary_key) if is_table and sample else []
     if len(key) == 1 and isinstance(sample[0]._mapping[key[0]], int):
-        named["order"] = key[0]  # It says which of two rows is the later.
-        everything = everything.order_by(key[0])
+        named["row"] = key[0]  # It says which of two rows is the later.
+        everything = everything.order_by(key[0] if "rating" in roles else None)
     if (first := connection.execute(everything.order_by(None).limit(1)).first()) is None:
         return None
     kinds = {"user": kind_of(first.the_user), "item": kind_of(first.the_item)}
@@ -81,7 +93,7 @@ def selects_for(connection: sa.Connection, source: RatingsSource) -> Selects | N
         for column, id_ in ((user, first.the_user), (item, first.the_item))
     )
     table = rows if is_plain and isinstance(rows, sa.Table) else None
-    return Selects(everything, _history(everything, user == wanted), named, kinds, table)
+    return Selects(everything, _history(everything, named, wanted), named, kinds, table)
 
 
 def _can_hold(kind: IdKind, key: str) -> bool:
@@ -98,18 +110,27 @@ def _type_to_bind(column: sa.ColumnElement[Any], kind: IdKind) -> Any:
     return sa.BigInteger if wide else column.type
 
 
-def _history(everything: sa.Select[Any], is_user: Any) -> sa.Select[Any]:
-    return everything.add_columns(_REVISION, _ERASED_AT).where(is_user)
+def _history(everything: sa.Select[Any], columns: dict[str, Any], user: Any) -> sa.Select[Any]:
+    more = columns.get("row", sa.null()).label("the_row"), _REVISION, _ERASED_AT
+    own = everything.order_by(None).add_columns(*more).where(columns["user"] == user)
+    return own.limit(sa.bindparam(_MOST, type_=sa.Integer))
 
 
-def _rows(connection: sa.Connection, source: RatingsSource) -> tuple[sa.FromClause, bool]:
+def _rows(
+    connection: sa.Connection, option: str, source: TableSource
+) -> tuple[sa.FromClause, bool]:
     """Also whether it is a whole table, whose columns may stand in any order."""
     if isinstance(source, str):
         if not _SQL.match(source):
-            return _table(connection, source), True
+            return _table(connection, option, source), True
         # A colon would start a parameter, and a last comment would swallow the closing bracket.
         source = sa.text(source.strip().rstrip(";").replace(":", r"\:") + "\n")
     if isinstance(source, sa.TextClause):
+        if (schema := schema_of(connection)) and not _NAMES_A_SCHEMA.search(source.text):
+            raise InputError(
+                f"{option}= is SQL text, which would not be read in this store's schema. "
+                f"Name the schema of each table, as in: FROM {schema}.orders"
+            )
         nothing = sa.select(sa.text("*")).select_from(source.columns().subquery()).limit(0)
         with connection.execute(nothing) as result:
             source = source.columns(*(sa.column(sa.quoted_name(n, True)) for n in result.keys()))  # noqa: SIM118
@@ -118,14 +139,18 @@ def _rows(connection: sa.Connection, source: RatingsSource) -> tuple[sa.FromClau
     return source, True
 
 
-def _table(connection: sa.Connection, full_name: str) -> sa.Table:
+def _table(connection: sa.Connection, option: str, full_name: str) -> sa.Table:
     """Only UUIDs get a type: SQLAlchemy's would refuse much of what SQLite lets a column hold."""
     inspector = sa.inspect(connection)
     prefix, _, name = full_name.rpartition(".")
-    schema = prefix or None
+    given = prefix or None
+    # Neither the inspector nor a plain `sa.table` applies the map.
+    schema = (connection.get_execution_options().get("schema_translate_map") or {}).get(
+        given, given
+    )
     if not inspector.has_table(name, schema):
         raise InputError(
-            f"ratings={full_name!r}: there is no such table. Name one, or give a SELECT."
+            f"{option}={full_name!r}: there is no such table. Name one, or give a SELECT."
         )
     if name not in (known := inspector.get_table_names(schema)):  # SQLite ignores letter case.
         name = next((own for own in known if own.lower() == name.lower()), name)
@@ -148,27 +173,29 @@ def _table(connection: sa.Connection, full_name: str) -> sa.Table:
         )
         for at, own in enumerate(names)
     ]
-    return sa.Table(name, sa.MetaData(), *columns, schema=schema)
+    return sa.Table(name, sa.MetaData(), *columns, schema=given)
 
 
-def _roles(names: list[str], sample: Sequence[Any], is_table: bool) -> dict[str, int]:
+def _roles(
+    subject: Subject, names: list[str], sample: Sequence[Any], is_table: bool
+) -> dict[str, int]:
     def cells(at: int) -> list[Any]:
         return [row[at] for row in sample if row[at] is not None]
 
     def contradicts(role: str, name: str) -> bool:
-        others = (ranks for other, ranks in RATINGS.roles.items() if other != role)
+        others = (ranks for other, ranks in subject.roles.items() if other != role)
         return any(plain(name) in rank for ranks in others for rank in ranks)
 
-    reading = Reading(RATINGS, ReadOptions())
+    reading = Reading(subject, ReadOptions())
     try:
-        return reading.layout(names, cells, "ratings=").roles
+        return reading.layout(names, cells, f"{subject.name}=").roles
     except InputError:
-        if not is_table and len(RATINGS.required) <= len(names) <= len(RATINGS.roles):
-            roles = reading.layout(len(names), cells, "ratings=").roles
+        if not is_table and len(subject.required) <= len(names) <= len(subject.roles):
+            roles = reading.layout(len(names), cells, f"{subject.name}=").roles
             if not any(contradicts(role, names[at]) for role, at in roles.items()):
                 return roles
     raise InputError(
-        f"ratings= has the columns {', '.join(names)}, and it isn't clear which is which. Say so "
-        "in a SELECT, as in: SELECT buyer AS user_id, sku AS item_id, stars AS rating, "
-        "day AS time FROM reviews. The last two are optional."
+        f"{subject.name}= has the columns {', '.join(names)}, and it isn't clear which is "
+        "which. Say so in a SELECT, as in: SELECT buyer AS user_id, sku AS item_id, "
+        "stars AS rating, day AS time FROM reviews. The last two are optional."
     )

@@ -21,6 +21,7 @@ from recsim.store.bulk.spool import Spool
 from recsim.store.connections.database import Database
 from recsim.store.dialects.base import KEEP, Merge
 from recsim.store.tables import erasures, keys, state
+from recsim.store.tables.records import joined
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +44,7 @@ class ImportReport:
 
 class Target(NamedTuple):
     table: sa.Table
-    merge: Merge
+    merge: Callable[[], Merge]
     distinct: Callable[[np.ndarray], np.ndarray]  # Records in source order to one a key, sorted.
     plain_columns: Callable[["pd.DataFrame"], dict[str, np.ndarray]]  # Those that aren't ids.
 
@@ -88,7 +89,7 @@ class _Staged:
             new = dialect.write_records(connection, table, records, KEEP)
             added += new
             if new < len(records):
-                updated += dialect.write_records(connection, table, records, merge)
+                updated += dialect.write_records(connection, table, records, merge())
             done += len(block)
             advance(done / self._rows)
         dialect.note_growth(connection, table, added)
@@ -112,7 +113,7 @@ class _Staged:
         if not samples:
             return
         numbers = {name: self._numbers(connection, name, mask[:-1]) for name, mask in used.items()}
-        sampled_users = np.sort(_numbered(_joined(samples), numbers)["user_id"])
+        sampled_users = np.sort(_numbered(joined(samples), numbers)["user_id"])
         step = _ROWS_A_BLOCK // _ROWS_A_SAMPLE
         bounds = np.unique(sampled_users[step::step])
         with Spool() as spool:
@@ -123,7 +124,7 @@ class _Staged:
                     if len(piece):
                         places.append(spool.put(piece))
             for places in filter(None, blocks):
-                yield _joined([spool.get(place) for place in places])
+                yield joined([spool.get(place) for place in places])
 
     def _batches(self, erased_at: dict[str, np.ndarray]) -> Iterator[np.ndarray]:
         for records in map(self._spool.get, self._places):
@@ -161,8 +162,3 @@ def _dealt(records: np.ndarray, bounds: np.ndarray) -> list[np.ndarray]:
     # NumPy has a radix sort for small integers.
     order = block.astype(np.min_scalar_type(len(bounds))).argsort(kind="stable")
     return np.split(records.take(order), ends[:-1])
-
-
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    """Many times faster than np.concatenate, which copies field by field."""
-    return np.frombuffer(bytearray().join(parts), parts[0].dtype)  # type: ignore[arg-type]

@@ -1,7 +1,6 @@
 """Whole tables of records, read in blocks with no Python object for a row."""
 
 from collections.abc import Callable, Generator, Iterator
-from functools import partial
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -10,6 +9,7 @@ import sqlalchemy as sa
 
 from recsim.runtime.workers import Workers
 from recsim.store import dialects
+from recsim.store.tables import records
 
 Block = TypeVar("Block")
 
@@ -25,15 +25,14 @@ def scan(
     condition: str | None = None,
 ) -> Iterator[Block]:
     """`convert` of each block of records. The connections see one moment."""
-    dialect = dialects.of(connections[0])
-    blocks = dialect.cut_up(connections[0], table)
+    blocks = dialects.of(connections[0]).cut_up(connections[0], table)
     if blocks is None:
         width = min(max(len(users) // _BLOCKS_WANTED, _LEAST_USERS), _MOST_USERS)
         blocks = [f"user_id >= {first} AND user_id < {first + width}" for first in users[::width]]
 
     def read(connection: sa.Connection, block: str) -> Block:
         where = block if condition is None else f"{block} AND {condition}"
-        return convert(dialect.read_records(partial(dialect.fetch_on, connection), table, where))
+        return convert(records.read(connection, table, where))
 
     return across(connections, read, blocks)
 

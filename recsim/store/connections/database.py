@@ -1,5 +1,6 @@
 """Transactions: waiting for other writers, replacing dead connections, and clear errors."""
 
+import copy
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -12,14 +13,17 @@ import sqlalchemy as sa
 from recsim.errors import DatabaseError, InputError
 from recsim.runtime.progress import log
 from recsim.store import dialects, schema, versions
-from recsim.store.connections import changes, forking, urls
+from recsim.store.connections import cancelling, changes, forking, urls
 from recsim.store.connections.readers import KeptReaders, fetch_pooled
+from recsim.store.dialects.base import driver_of
 
 Result = TypeVar("Result")
 Work = Callable[..., Result]  # Of a connection, and the arguments that come with the work.
 
 PATIENCE_SECONDS = 1800  # An import of some hundred million rows holds SQLite for minutes.
 _WARN_SECONDS = 20
+_SUSPECT_SECONDS = 1
+_QUEUE_SECONDS = 10
 _MOST_CONNECTIONS = 4  # For one read. The database has other work too.
 
 
@@ -28,25 +32,46 @@ class Database:
 
     _has_short_cuts = True  # Whether a lone SELECT may go without a transaction.
 
-    def __init__(self, given: str | sa.URL | sa.Engine) -> None:
-        self.engine = engine = given if isinstance(given, sa.Engine) else urls.open_engine(given)
-        refuse_async(engine.dialect)
-        urls.refuse_split_password(engine.url)
-        self.dialect = dialects.of(engine)
+    def __init__(self, given: Any) -> None:
+        self.engine = engine = urls.engine_for(given)
+        self.dialect = dialect = dialects.of(engine)
         self.name = urls.describe(engine.url)
+        if name := schema.schema_of(engine):
+            if dialect.in_process:
+                raise InputError(f"SQLite has no schema {name!r}. Give each shop its own file.")
+            self.name += f"?schema={name}"
         self.shares_across_threads = not isinstance(engine.pool, sa.SingletonThreadPool)
         self._is_own = engine is not given
         self._gate = forking.gate_of(engine)
         self._failures = (sa.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
-        is_own_file = (
-            self._is_own and self.dialect.in_process and not self.dialect.in_memory(engine.url)
+        self._is_own_file = (
+            self._is_own and dialect.in_process and not dialect.in_memory(engine.url)
         )
-        self._fetch = KeptReaders(engine).fetch if is_own_file else partial(fetch_pooled, engine)
+        self._fetch = (
+            KeptReaders(engine).fetch if self._is_own_file else partial(fetch_pooled, engine)
+        )
         self._checked = False
+
+    def apart(self) -> "Database":
+        """The same database through a pool of its own, which nobody else's reads can use up."""
+        pool = self.engine.pool
+        if self._is_own_file or not isinstance(pool, sa.QueuePool):
+            return self
+        engine = copy.copy(getattr(self.engine, "_proxied", self.engine))
+        engine.pool = pool.recreate()
+        engine.update_execution_options(**self.engine.get_execution_options())
+        other = Database(engine)
+        other._is_own = True
+        return other
 
     def close(self) -> None:
         if self._is_own:
+            forking.notice_fork()
             self.engine.dispose()
+
+    def name_of(self, table: sa.Table) -> str:
+        """For SQL text."""
+        return schema.name_in(self.engine, table)
 
     def read(self, work: Work[Result], *arguments: Any) -> Result:
         self.check_schema()
@@ -75,23 +100,37 @@ class Database:
 
         def attempt() -> Result:
             with self._gate, ExitStack() as stack:
+                # SQLite's waiters poll, so a crowd of threads would starve other processes.
+                queue = self._gate.writers
+                if write and self.dialect.in_process and queue.acquire(timeout=_QUEUE_SECONDS):
+                    stack.callback(queue.release)
                 return work(self._begin(stack, write=write), *arguments)
 
         return self._patiently(attempt)
 
+    def alter(self, turn: str, work: Work[Result]) -> Result:
+        """A write that may change tables. Those with the same `turn` go one after another."""
+
+        def in_turn(connection: sa.Connection) -> Result:
+            with self.dialect.taking_turns(connection, turn):
+                return work(connection)
+
+        return self.run(in_turn, write=True)
+
     def read_in_parallel(self, work: Callable[[list[sa.Connection]], Result], most: int) -> Result:
         """A read over as many connections as can be made to see the same moment."""
-        pool, most = self.engine.pool, min(most, _MOST_CONNECTIONS)
+        pool = self.engine.pool
 
         def attempt() -> Result:
             with self._gate, ExitStack() as stack:
-                connections = [self._begin(stack, write=False)]
+                first = self._begin(stack, write=False)
                 # Waiting for a connection while holding one could deadlock the pool.
                 spare = pool.size() - pool.checkedout() if isinstance(pool, sa.QueuePool) else 0
-                others = [self._begin(stack, write=False) for _ in range(min(most - 1, spare))]
-                if others and self.dialect.share_snapshot(connections[0], others):
-                    connections += others
-                return work(connections)
+                wanted = min(most, _MOST_CONNECTIONS) - 1
+                spare = min(wanted, spare) if self.dialect.can_share_snapshots(first) else 0
+                others = [self._begin(stack, write=False) for _ in range(spare)]
+                is_shared = others and self.dialect.share_snapshot(first, others)
+                return work([first, *others] if is_shared else [first])
 
         self.check_schema()
         return self._patiently(attempt)
@@ -108,16 +147,18 @@ class Database:
         return self.read(self.dialect.fetch_on, sql, *parameters)
 
     def query(self, select: sa.Select[Any], parameters: dict[str, Any]) -> list[Any]:
-        """`fetch`, for a statement of SQLAlchemy's."""
+        """`fetch`, for SQLAlchemy's look-up of an id in the application's table."""
         if self._checked and self._has_short_cuts:
             try:
                 with (
                     self._gate,
-                    self.engine.connect() as connection,
-                    self.dialect.without_transaction(connection.connection.driver_connection),
+                    self._connection() as connection,
+                    self.dialect.without_transaction(connection.connection),
                 ):
                     return list(connection.execute(select, parameters).all())
             except self._failures as error:
+                if self.dialect.is_foreign_text(_cause(error)):
+                    return []
                 self._fail_if_unreachable(error)
         return self.read(lambda connection: list(connection.execute(select, parameters)))
 
@@ -128,31 +169,11 @@ class Database:
             self.run(lambda _: None, write=False)  # Weeds dead connections out of the pool.
             yield self._patiently(lambda: stack.enter_context(self.dialect.lock(self.engine, name)))
 
-    @contextmanager
-    def turn(self, name: str) -> Iterator[None]:
-        """Wait for that lock, around one write."""
-        if self.dialect.in_process:
-            yield
-            return
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while time.monotonic() < deadline:
-            with self.lock(name) as held:
-                if held:
-                    yield
-                    return
-            time.sleep(0.05)
-        raise DatabaseError(f"Another {name} in {self.name} still hasn't finished.")
-
     def migrate(self) -> None:
-        def is_behind() -> bool:
-            version = self.version()
-            versions.refuse_newer(version, self.name)
-            return version != schema.VERSION
-
-        if is_behind():
-            with self.turn("migration"):  # Each worker of an application may call it at start-up.
-                if is_behind():
-                    self.run(versions.upgrade, write=True)
+        version = self.version()
+        versions.refuse_newer(version, self.name)
+        if version != schema.VERSION:  # Each worker of an application may call it at start-up.
+            self.alter("migration", versions.upgrade)
 
     def scrub(self) -> None:
         def attempt() -> bool:
@@ -173,11 +194,26 @@ class Database:
         if not (getattr(error, "statement", None) or self.dialect.is_contention(_cause(error))):
             self._fail(error)
 
+    @contextmanager
+    def _connection(self) -> Iterator[sa.Connection]:
+        with self.engine.connect() as connection:
+            try:
+                cancelling.using(self.engine, driver_of(connection))
+                yield connection
+            except BaseException:
+                # With `skip_autocommit_rollback`, the work would be left for the next commit.
+                if not connection.invalidated:
+                    with suppress(*self._failures):
+                        connection.connection.rollback()
+                raise
+            finally:
+                if cancelling.may_be_interrupted():
+                    connection.invalidate()
+
     def _begin(self, stack: ExitStack, *, write: bool) -> sa.Connection:
         def begin() -> sa.Connection:
             with ExitStack() as opening:
-                connection = opening.enter_context(self.engine.connect())
-                opening.enter_context(self._undone_on_failure(connection))
+                connection = opening.enter_context(self._connection())
                 opening.enter_context(self.dialect.transaction(connection, write=write))
                 stack.push(opening.pop_all())
                 return connection
@@ -190,20 +226,9 @@ class Database:
         # The connection died in the pool, and SQLAlchemy has dropped its fellows too.
         return begin()
 
-    @contextmanager
-    def _undone_on_failure(self, connection: sa.Connection) -> Iterator[None]:
-        """An Engine with `skip_autocommit_rollback` would leave the work for the next commit."""
-        try:
-            yield
-        except BaseException:
-            if not connection.invalidated:
-                with suppress(*self._failures):
-                    connection.connection.rollback()
-            raise
-
     def _patiently(self, attempt: Callable[[], Result]) -> Result:
         started = time.monotonic()
-        warned = False
+        warned = suspected = False
         while True:
             try:
                 return attempt()
@@ -211,6 +236,13 @@ class Database:
                 waited = time.monotonic() - started
                 if waited > PATIENCE_SECONDS or not self.dialect.is_contention(_cause(error)):
                     self._fail(error)
+            if waited > _SUSPECT_SECONDS and not suspected:
+                suspected = True
+                if self._has_short_cuts and self.dialect.is_blocked_by_this_thread(self.engine):
+                    raise DatabaseError(
+                        f"This thread has a transaction open on {self.name}, and the store would "
+                        "wait for it for ever. Commit first, or use store.within(connection)."
+                    )
             if waited > _WARN_SECONDS and not warned:
                 warned = True
                 log.warning(
@@ -218,20 +250,12 @@ class Database:
                     "through store.within(connection).",
                     self.name,
                 )
-            time.sleep(random.uniform(0.001, 0.02))
+            time.sleep(random.uniform(0.001, 0.02) + min(waited / 20, self.dialect.longest_pause))
 
     def _fail(self, error: BaseException) -> NoReturn:
         self._checked = False  # The tables may have changed under us.
         reason = self.dialect.explain(" ".join(str(_cause(error)).split()))
         raise DatabaseError(f"The database {self.name} failed: {reason}") from _cause(error)
-
-
-def refuse_async(dialect: sa.Dialect) -> None:
-    if dialect.is_async:
-        raise InputError(
-            "recsim can't use an asyncio driver. Give the store a URL without one, and call it "
-            "from a thread."
-        )
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -6,20 +6,24 @@ from typing import Any
 import sqlalchemy as sa
 
 from recsim.store import dialects
+from recsim.store.connections import cancelling
 
 _MOST_KEPT = 8
 
 
 def fetch_pooled(engine: sa.Engine, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
     dialect, pooled = dialects.of(engine), engine.raw_connection()
+    driver, is_dead = pooled.dbapi_connection, False
     try:
-        with dialect.without_transaction(pooled.driver_connection):
-            return dialect.fetch(pooled.driver_connection, sql, parameters)
+        cancelling.using(engine, driver)
+        with dialect.without_transaction(pooled):
+            return dialect.fetch(driver, sql, parameters)
     except engine.dialect.loaded_dbapi.Error as error:
-        if engine.dialect.is_disconnect(error, pooled.dbapi_connection, None):
-            pooled.invalidate()
+        is_dead = engine.dialect.is_disconnect(error, driver, None)
         raise sa.exc.DBAPIError(sql, None, error) from None
     finally:
+        if cancelling.may_be_interrupted() or is_dead:
+            pooled.invalidate()
         pooled.close()
 
 

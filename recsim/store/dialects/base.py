@@ -1,31 +1,38 @@
 """What each database must provide, and the parts that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
-from recsim.data.times import NO_TIME
+from recsim.store.schema import name_in
 
 CONNECT_SECONDS = 10
+LOCK_SECONDS = 5  # A write that waits longer for a lock lets go of its own, and starts again.
+# Kept, not opened for each burst of requests. An idle one is dropped when the server drops it.
+POOL: dict[str, Any] = {"pool_size": 15, "max_overflow": 0, "pool_use_lifo": True}
 
-
-# When a record replaces the row that has its key: SQL over `{old[column]}` and `{new[column]}`.
-# Once true it must stay true as the columns change one by one, for MySQL tests it anew for each.
+# When a record replaces the row that has its key: SQL over the packed `{old}` and `{new}`.
 Merge = str | None
 KEEP = None
 
 
 class Dialect(ABC):
     in_process = False  # Not a server: one writer at a time, and file locks that a fork copies.
-    # The number of rows to check it by (NULL where it is sure to be right), and their `packed`
-    # values end to end.
-    select_joined: str
+    longest_pause = 1.0  # In seconds, between two attempts at a lock.
+    use_schema = ""  # The statement, for a script.
+    # Aggregates: the number of rows to check the other by (NULL where it is sure to be right),
+    # and their `packed` values end to end.
+    joined: tuple[str, str]
+    select = "SELECT"  # Opens a statement whose aggregates may be long.
     json_array = ""  # The aggregate, for those that can `cut_up`.
     hold_rows = ""  # Ends a SELECT whose rows must not be deleted before the commit.
+    list_indexes: str  # Each index's table and name in a schema, or in the default one for NULL.
+
+    # Connections and transactions
 
     @abstractmethod
     def create_engine(self, url: sa.URL) -> sa.Engine:
@@ -41,13 +48,112 @@ class Dialect(ABC):
     def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
         """Ready the application's connection for a savepoint. False under autocommit."""
 
+    def without_transaction(self, pooled: Any) -> AbstractContextManager[None]:
+        """Spare a lone statement its BEGIN and ROLLBACK, where that is free."""
+        return nullcontext()
+
     @abstractmethod
-    def is_contention(self, error: BaseException) -> bool:
-        """Whether the driver's error only means that another writer was in the way."""
+    def interrupt(self, engine: sa.Engine, driver: Any) -> None:
+        """From another thread, end the statement that a driver's connection is running."""
 
     @abstractmethod
     def lock(self, engine: sa.Engine, name: str) -> AbstractContextManager[bool]:
-        """Try for a lock that frees itself when its holder dies."""
+        """Try for a lock on this store, which frees itself when its holder dies."""
+
+    def taking_turns(self, connection: sa.Connection, name: str) -> AbstractContextManager[None]:
+        """Within a write, wait for the others of that name, even if they change tables."""
+        return nullcontext()
+
+    def in_schema(self, connection: sa.Connection, schema: str) -> AbstractContextManager[None]:
+        """Within a write, make this the schema of all tables that name none."""
+        raise NotImplementedError
+
+    def can_share_snapshots(self, connection: sa.Connection) -> bool:
+        return False
+
+    def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
+        """Try to make the others see what `connection` will. None has read anything yet."""
+        return False
+
+    def in_memory(self, url: sa.URL) -> bool:
+        return False
+
+    def lacks_file(self, engine: sa.Engine) -> bool:
+        """Whether connecting would create the database."""
+        return False
+
+    # Errors
+
+    @abstractmethod
+    def is_contention(self, error: BaseException) -> bool:
+        """Whether the driver's error only means that another transaction was in the way."""
+
+    def is_foreign_text(self, error: BaseException) -> bool:
+        """Whether the error means that the column's character set lacks a parameter's letters."""
+        return False
+
+    def is_blocked_by_this_thread(self, engine: sa.Engine) -> bool:
+        return False
+
+    def explain(self, reason: str) -> str:
+        """The driver's reason for a failure, with what it leaves unsaid."""
+        return reason
+
+    # Reading
+
+    def fetch(self, driver: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
+        """One SELECT, with ? for parameters, straight through a driver that is not asyncio's."""
+        with driver.cursor() as cursor:
+            cursor.execute(sql.replace("?", "%s"), parameters)
+            return list(cursor.fetchall())
+
+    def fetch_on(self, connection: sa.Connection, sql: str, *parameters: Any) -> list[Any]:
+        if connection.dialect.is_async:
+            return list(run(connection, sql, *parameters))
+        return self.fetch(driver_of(connection), sql, parameters)
+
+    def read_records(
+        self, fetch: Callable[..., list[Any]], parts: Sequence[tuple[np.dtype, str]], *values: Any
+    ) -> list[np.ndarray]:
+        """An array for each record type and its "FROM ...", which the database strings together.
+
+        It takes one round trip. Each part has the same parameters.
+        """
+        count, joined = self.joined
+        each = (f"(SELECT {count} n, {joined} p {rows}) t{n}" for n, (_, rows) in enumerate(parts))
+        (found,) = fetch(f"{self.select} * FROM {', '.join(each)}", *values * len(parts))
+        arrays = []
+        for (record, rows), length, packed in zip(parts, found[::2], found[1::2], strict=True):
+            if length is not None and length * record.itemsize != len(packed or b""):
+                packed = b"".join(row[0] for row in fetch(f"SELECT packed {rows}", *values))
+            arrays.append(np.frombuffer(packed or b"", record))
+        return arrays
+
+    def cut_up(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
+        """Conditions that cut a table into blocks by where rows lie, if the database can."""
+        return None
+
+    def among(self, column: sa.Column[int], numbers: Sequence[int]) -> sa.ColumnElement[bool]:
+        """IN, without the cost of a parameter a number."""
+        return column.op("IN", is_comparison=True)(sa.text(f"({','.join(map(str, numbers))})"))
+
+    def find_keys(
+        self, connection: sa.Connection, table: sa.Table, keys: Sequence[str], *, hold: bool
+    ) -> list[tuple[str, int]]:
+        """The numbers of those that are there. `hold` keeps them from being deleted."""
+        marks = ",".join("?" * len(keys))
+        select = f"SELECT t.key, id FROM {name_in(connection, table)} t WHERE t.key IN ({marks})"
+        return self.fetch_on(connection, f"{select} {self.hold_rows if hold else ''}", *keys)
+
+    def decoded(self, texts: Sequence[Any]) -> Sequence[str]:
+        """Text from recsim's own tables, as `fetch` gave it."""
+        return texts
+
+    def in_utc(self, connection: sa.Connection, time: Any, rows: sa.FromClause) -> Any:
+        """A time column of the application's, read so that the session's zone has no effect."""
+        return time
+
+    # Writing
 
     @abstractmethod
     def write_records(
@@ -59,20 +165,10 @@ class Dialect(ABC):
         """
 
     @abstractmethod
-    def replace_table(
-        self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
-    ) -> None:
-        """Put `new` in the place of `old`, if that `exists`, in one step for readers."""
-
-    def read_records(
-        self, fetch: Callable[..., list[Any]], table: sa.Table, where: str, *parameters: Any
-    ) -> np.ndarray:
-        """The rows as one array, which the database has strung together."""
-        record, rows = table.info["record"], f"FROM {table.name} WHERE {where}"
-        count, joined = fetch(f"{self.select_joined} {rows}", *parameters)[0]
-        if count is not None and count * record.itemsize != len(joined or b""):
-            joined = b"".join(row[1] for row in fetch(f"SELECT 1, packed {rows}", *parameters))
-        return np.frombuffer(joined or b"", record)
+    def add_keys(
+        self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
+    ) -> dict[str, int]:
+        """Their numbers. Those that another writer has just added may be left out."""
 
     def insert_rows(
         self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]
@@ -81,99 +177,53 @@ class Dialect(ABC):
         names = table.columns.keys()
         connection.execute(table.insert(), [dict(zip(names, row, strict=True)) for row in rows])
 
-    def among(self, column: sa.Column[int], numbers: Sequence[int]) -> sa.ColumnElement[bool]:
-        """IN, without the cost of a parameter a number."""
-        return column.op("IN", is_comparison=True)(sa.text(f"({','.join(map(str, numbers))})"))
-
-    def find_keys(
-        self, connection: sa.Connection, table: sa.Table, keys: Sequence[str], *, hold: bool
-    ) -> list[tuple[str, int]]:
-        """The numbers of those that are there. `hold` keeps them from being deleted."""
-        marks = ",".join("?" * len(keys))
-        select = f"SELECT t.key, id FROM {table.name} t WHERE t.key IN ({marks})"
-        return self.fetch_on(connection, f"{select} {self.hold_rows if hold else ''}", *keys)
-
-    @abstractmethod
-    def add_keys(
-        self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
-    ) -> dict[str, int]:
-        """Their numbers. Those that another writer has just added may be left out."""
-
     def note_growth(self, connection: sa.Connection, table: sa.Table, rows: int) -> None:  # noqa: B027
         """Tell the planner of an import, where it wouldn't notice in time."""
-
-    def fetch_on(self, connection: sa.Connection, sql: str, *parameters: Any) -> list[Any]:
-        return self.fetch(driver_of(connection), sql, parameters)
-
-    def without_transaction(self, driver_connection: Any) -> AbstractContextManager[None]:
-        """Spare a lone statement its BEGIN and ROLLBACK, where that is free."""
-        return nullcontext()
-
-    def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
-        """One SELECT, with ? for parameters, straight through the driver."""
-        with driver_connection.cursor() as cursor:
-            cursor.execute(sql.replace("?", "%s"), parameters)
-            return list(cursor.fetchall())
-
-    def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
-        """Try to make the others see what `connection` will. None has read anything yet."""
-        return False
-
-    def cut_up(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
-        """Conditions that cut a table into blocks by where rows lie, if the database can."""
-        return None
-
-    def in_memory(self, url: sa.URL) -> bool:
-        return False
-
-    def explain(self, reason: str) -> str:
-        """The driver's reason for a failure, with what it leaves unsaid."""
-        return reason
-
-    def export_type(self, dialect: sa.Dialect, type_: Any, *, indexed: bool) -> Any:
-        """The column for text or UUIDs, in which ids that differ stay apart."""
-        return sa.Text()
-
-    def lacks_file(self, engine: sa.Engine) -> bool:
-        """Whether connecting would create the database."""
-        return False
 
     def scrub(self, connection: sa.Connection) -> bool:
         """Clear deleted data out of the files, where a client can. False: try again."""
         return True
 
+    # Export tables
+
+    def export_type(self, dialect: sa.Dialect, type_: Any, *, indexed: bool) -> Any:
+        """The column for text or UUIDs, in which ids that differ stay apart."""
+        return sa.Text()
+
+    def create_export(self, connection: sa.Connection, table: sa.Table) -> None:
+        """A table whose rows may repeat, in a form that replication takes."""
+        table.create(connection)
+
+    def empty_export(self, connection: sa.Connection, table: sa.Table) -> None:
+        connection.execute(table.delete())
+
+    @abstractmethod
+    def replace_table(
+        self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
+    ) -> None:
+        """Put `new` in the place of `old`, if that `exists`, in one step for readers."""
+
 
 def driver_of(connection: sa.Connection) -> Any:
-    return connection.connection.driver_connection
+    return connection.connection.dbapi_connection
 
 
-def column_values(records: np.ndarray, column: sa.Column[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """A field of the records, and where it stands for NULL."""
-    values = records[column.name]
-    if not column.nullable:
-        return values, np.zeros(len(values), bool)
-    return values, np.isnan(values) if values.dtype.kind == "f" else values == NO_TIME
+def run(connection: sa.Connection, sql: str, *parameters: Any) -> sa.CursorResult[Any]:
+    """SQL text with ? for parameters, whatever marks the driver takes."""
+    if (style := connection.dialect.paramstyle) == "numeric_dollar":
+        sql = sql.replace("?", "${}").format(*range(1, len(parameters) + 1))
+    return connection.exec_driver_sql(
+        sql.replace("?", "%s") if "format" in style else sql, parameters
+    )
 
 
-def literals(records: np.ndarray, column: sa.Column[Any]) -> list[str]:
-    values, null = column_values(records, column)
-    spelt = list(map(repr, values.tolist()))
-    for row in np.flatnonzero(null).tolist():
-        spelt[row] = "NULL"
-    return spelt
+def index_fields(table: sa.Table) -> list[str]:
+    """The fields of a record that are columns too."""
+    return [name for name in table.columns.keys() if name != "packed"]  # noqa: SIM118
 
 
-def fields(table: sa.Table) -> list[sa.Column[Any]]:
-    return [table.c[name] for name in table.info["record"].names]
-
-
-def insert_into(table: sa.Table) -> str:
-    return f"INTO {table.name} (packed, {', '.join(table.info['record'].names)})"
-
-
-def changing_columns(table: sa.Table) -> list[str]:
-    """The columns outside the key, in the order in which MySQL changes them."""
-    return [column.name for column in fields(table)[::-1] if not column.primary_key] + ["packed"]
+def insert_into(connection: sa.Connection, table: sa.Table) -> str:
+    return f"INTO {name_in(connection, table)} (packed, {', '.join(index_fields(table))})"
 
 
 def on_conflict(table: sa.Table, merge: Merge) -> str:
@@ -181,31 +231,9 @@ def on_conflict(table: sa.Table, merge: Merge) -> str:
     if merge is KEEP:
         return "ON CONFLICT DO NOTHING"
     key = ", ".join(table.primary_key.columns.keys())
-    changes = ", ".join(f"{name} = excluded.{name}" for name in changing_columns(table))
-    wins = condition(table, merge, f"{table.name}.{{}}", "excluded.{}")
-    return f"ON CONFLICT ({key}) DO UPDATE SET {changes} WHERE {wins}"
+    replaces = condition(merge, f"{table.name}.packed", "excluded.packed")
+    return f"ON CONFLICT ({key}) DO UPDATE SET packed = excluded.packed WHERE {replaces}"
 
 
-def condition(table: sa.Table, replace_if: str, old: str, new: str) -> str:
-    names = changing_columns(table)
-    sides = {
-        side: {name: pattern.format(name) for name in names}
-        for side, pattern in (("old", old), ("new", new))
-    }
-    return f"{{old[packed]}} <> {{new[packed]}} AND ({replace_if})".format(**sides)
-
-
-@contextmanager
-def server_lock(engine: sa.Engine, take: sa.Select[Any], free: sa.Select[Any]) -> Iterator[bool]:
-    with engine.connect() as connection:
-        held = bool(connection.scalar(take))
-        connection.commit()
-        # Back in the pool, the connection would keep the lock.
-        connection.detach()
-        try:
-            yield held
-        finally:
-            # Closing frees it too, but a moment later. If the server has gone, so has the lock.
-            with suppress(sa.exc.DBAPIError):
-                connection.scalar(free)
-                connection.commit()
+def condition(merge: str, old: str, new: str) -> str:
+    return f"{old} <> {new} AND ({merge.format(old=old, new=new)})"

@@ -3,7 +3,7 @@
 import json
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from typing import Any
 
@@ -14,32 +14,43 @@ from sqlalchemy.dialects.mysql import LONGTEXT
 from recsim.limits import MAX_ID_BYTES
 from recsim.runtime.extras import require
 from recsim.store.dialects import base
-from recsim.store.dialects.base import CONNECT_SECONDS, KEEP, Dialect, Merge, server_lock
+from recsim.store.dialects.base import KEEP, Dialect, Merge, run
+from recsim.store.schema import PREFIX, name_in, schema_of
 
-_SETTINGS = {"connect_timeout": str(CONNECT_SECONDS), "charset": "utf8mb4"}
+_SETTINGS = {"connect_timeout": str(base.CONNECT_SECONDS), "charset": "utf8mb4"}
 # A connection whose packets vanish then ends within about half a minute.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4, "TCP_USER_TIMEOUT": 30_000}
-_CONTENTION = {1020, 1205, 1213}  # Row changed since it was read, lock timeout, deadlock.
+_LOCK_TIMEOUT, _IN_TRANSACTION = 1205, 1568
+_CONTENTION = {1020, _LOCK_TIMEOUT, 1213}  # Also: row changed since it was read, and deadlock.
+_FOREIGN_TEXT = {1267, 1270, 1271, 3988}  # Mixes of collations, and a conversion between them.
+_TIMESTAMP = 7  # The protocol's code for the type.
 _LONG_STRINGS = f"group_concat_max_len = {256 << 20}"
-# group_concat cuts silently. Each server obeys one of the comments, for this statement alone.
-_SELECT = f"/*M! SET STATEMENT {_LONG_STRINGS} FOR */ SELECT /*+ SET_VAR({_LONG_STRINGS}) */"
+# Locks belong to the whole server, and their names hold 64 characters.
+_LOCK_NAME = "left(concat('recsim ', ?, ' ', coalesce(?, database())), 64)"
 # Both keep a statement below the smallest usual max_allowed_packet.
 _ROWS_A_STATEMENT = 8192
 _KEYS_A_STATEMENT = 400
 
 
 class Mysql(Dialect):
-    select_joined = f"{_SELECT} count(*), group_concat(packed SEPARATOR '')"
+    use_schema = "USE"
+    joined = "count(*)", "group_concat(packed SEPARATOR '')"
+    # group_concat cuts silently. Each server obeys one of the comments, for this statement alone.
+    select = f"/*M! SET STATEMENT {_LONG_STRINGS} FOR */ SELECT /*+ SET_VAR({_LONG_STRINGS}) */"
     hold_rows = "LOCK IN SHARE MODE"
+    list_indexes = (
+        "SELECT table_name, index_name FROM information_schema.statistics "
+        "WHERE table_schema = coalesce(?, database()) AND seq_in_index = 1"
+    )
 
     def create_engine(self, url: sa.URL) -> sa.Engine:
         driver = url.drivername.partition("+")[2] or "pymysql"
         url = url.set(drivername=f"mysql+{driver}")  # This dialect serves both.
-        if driver != "pymysql":
-            return sa.create_engine(url)
-        require("pymysql", "mysql")
-        engine = sa.create_engine(url.set(query=_SETTINGS | dict(url.query)), pool_use_lifo=True)
-        sa.event.listen(engine, "connect", _keep_alive)
+        if driver == "pymysql":
+            require("pymysql", "mysql")
+            url = url.set(query=_SETTINGS | dict(url.query))
+        engine = sa.create_engine(url, **base.POOL)
+        sa.event.listen(engine, "connect", _configure)
         return engine
 
     @contextmanager
@@ -47,48 +58,58 @@ class Mysql(Dialect):
         # Writers take no gap locks at this level, which spares them most deadlocks.
         level = "READ COMMITTED" if write else "REPEATABLE READ"
         with connection.begin():
-            connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {level}")
-            connection.exec_driver_sql("START TRANSACTION")
+            try:
+                run(connection, f"SET TRANSACTION ISOLATION LEVEL {level}")
+            except sa.exc.DBAPIError as error:
+                if error.orig is None or error.orig.args[:1] != (_IN_TRANSACTION,):
+                    raise
+                run(connection, "COMMIT")  # What the Engine's listeners have begun.
+                run(connection, f"SET TRANSACTION ISOLATION LEVEL {level}")
+            run(connection, "START TRANSACTION")
             yield
 
     def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
-        return not connection.exec_driver_sql("SELECT @@autocommit").scalar()
+        return not run(connection, "SELECT @@autocommit").scalar()
+
+    def interrupt(self, engine: sa.Engine, driver: Any) -> None:
+        with closing(engine.pool.recreate().connect()) as other:  # The pool may have none left.
+            other.detach()
+            other.cursor().execute(f"KILL QUERY {int(driver.thread_id())}")
+
+    @contextmanager
+    def lock(self, engine: sa.Engine, name: str) -> Iterator[bool]:
+        with engine.connect() as connection:
+            connection.detach()  # Back in the pool, it would keep the setting.
+            run(connection, "SET SESSION wait_timeout = 2000000")
+            with _named_lock(connection, name, 0) as held:
+                connection.commit()
+                yield held
+
+    @contextmanager
+    def taking_turns(self, connection: sa.Connection, name: str) -> Iterator[None]:
+        with _named_lock(connection, name, base.LOCK_SECONDS) as held:
+            if not held:
+                timeout = _LOCK_TIMEOUT, f"Another {name} is under way."
+                raise connection.dialect.loaded_dbapi.OperationalError(*timeout)
+            yield
+            run(connection, "COMMIT")  # Before the next one has its turn.
+
+    @contextmanager
+    def in_schema(self, connection: sa.Connection, schema: str) -> Iterator[None]:
+        quoted = connection.dialect.identifier_preparer.quote_identifier
+        before = run(connection, "SELECT database()").scalar()
+        run(connection, f"USE {quoted(schema)}")
+        try:
+            yield
+        finally:
+            if before and not connection.invalidated:
+                run(connection, f"USE {quoted(before)}")
 
     def is_contention(self, error: BaseException) -> bool:
         return bool(error.args) and error.args[0] in _CONTENTION
 
-    def lock(self, engine: sa.Engine, name: str) -> AbstractContextManager[bool]:
-        # Locks belong to the whole server, and their names hold 64 characters.
-        key = sa.func.left(sa.func.concat(f"recsim {name} ", sa.func.database()), 64)
-        take, free = sa.func.get_lock(key, 0), sa.func.release_lock(key)
-        return server_lock(engine, sa.select(take), sa.select(free))
-
-    def write_records(
-        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
-    ) -> int:
-        verb, ending = "INSERT", ""
-        if merge is KEEP:
-            verb = "INSERT IGNORE"
-        else:
-            wins = base.condition(table, merge, "{}", "VALUES({})")
-            ending = "ON DUPLICATE KEY UPDATE " + ", ".join(
-                f"{name} = IF({wins}, VALUES({name}), {name})"
-                for name in base.changing_columns(table)
-            )
-        written = 0
-        for start in range(0, len(records), _ROWS_A_STATEMENT):
-            part = records[start : start + _ROWS_A_STATEMENT]
-            packed = part.tobytes().hex(" ", part.itemsize).replace(" ", "' X'")
-            columns = [
-                f"X'{packed}'".split(),
-                *(base.literals(part, c) for c in base.fields(table)),
-            ]
-            values = "),(".join(map(",".join, zip(*columns, strict=True)))
-            statement = f"{verb} {base.insert_into(table)} VALUES ({values}) {ending}"
-            count = connection.exec_driver_sql(statement).rowcount
-            # An upsert counts a replaced row twice, and any other row once.
-            written += count - len(part) if ending else count
-        return written
+    def is_foreign_text(self, error: BaseException) -> bool:
+        return bool(error.args) and error.args[0] in _FOREIGN_TEXT
 
     def find_keys(
         self, connection: sa.Connection, table: sa.Table, keys: Sequence[str], *, hold: bool
@@ -98,50 +119,111 @@ class Mysql(Dialect):
         # PyMySQL takes microseconds for each parameter and each row, so they go in strings.
         ((count, found, numbers),) = self.fetch_on(
             connection,
-            f"{_SELECT} count({counted}), group_concat(t.key SEPARATOR X'00'), group_concat(id) "
-            f"FROM {table.name} t WHERE t.key IN ({','.join(map(_literal, keys))}) "
-            f"{self.hold_rows if hold else ''}",
+            f"{self.select} count({counted}), group_concat(t.key SEPARATOR X'00'), "
+            f"group_concat(id) FROM {name_in(connection, table)} t "
+            f"WHERE t.key IN ({','.join(map(_literal, keys))}) {self.hold_rows * hold}",
         )
         if not count:
             return []
         return list(zip(found.decode().split("\0"), json.loads(f"[{numbers}]"), strict=True))
 
+    def decoded(self, texts: Sequence[Any]) -> Sequence[str]:
+        return list(map(bytes.decode, texts))
+
+    def in_utc(self, connection: sa.Connection, time: Any, rows: sa.FromClause) -> Any:
+        with connection.execute(sa.select(time).select_from(rows).limit(0)) as result:
+            if result.cursor.description[0][1] != _TIMESTAMP:  # type: ignore[index]
+                return time
+        since = sa.func.nullif(sa.func.unix_timestamp(time), 0) * 1_000_000
+        epoch: Any = sa.literal_column("TIMESTAMP '1970-01-01 00:00:00'")
+        return sa.func.timestampadd(sa.literal_column("MICROSECOND"), since, epoch)
+
+    def write_records(
+        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
+    ) -> int:
+        verb, ending = "INSERT IGNORE", ""
+        if merge is not KEEP:
+            replaces = base.condition(merge, "packed", "VALUES(packed)")
+            verb = "INSERT"
+            ending = f"ON DUPLICATE KEY UPDATE packed = IF({replaces}, VALUES(packed), packed)"
+        opening = f"{verb} {base.insert_into(connection, table)} VALUES"
+        written = 0
+        for start in range(0, len(records), _ROWS_A_STATEMENT):
+            part = records[start : start + _ROWS_A_STATEMENT]
+            packed = part.tobytes().hex(" ", part.itemsize).replace(" ", "' X'")
+            fields = (map(str, part[name].tolist()) for name in base.index_fields(table))
+            values = "),(".join(map(",".join, zip(f"X'{packed}'".split(), *fields, strict=True)))
+            count = run(connection, f"{opening} ({values}) {ending}").rowcount
+            # An upsert counts a replaced row twice, and any other row once.
+            written += count - len(part) if ending else count
+        return written
+
     def add_keys(
         self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
     ) -> dict[str, int]:
         rows = map(",".join, zip(*(map(_literal, own) for own in columns.values()), strict=True))
-        insert = f"INSERT IGNORE INTO {table.name} (`{'`, `'.join(columns)}`) VALUES"
+        insert = (
+            f"INSERT IGNORE INTO {name_in(connection, table)} (`{'`, `'.join(columns)}`) VALUES"
+        )
         while some := list(islice(rows, _KEYS_A_STATEMENT)):
-            connection.exec_driver_sql(f"{insert} ({'),('.join(some)})")
+            run(connection, f"{insert} ({'),('.join(some)})")
         return dict(self.find_keys(connection, table, columns["key"], hold=True))
+
+    def export_type(self, dialect: sa.Dialect, type_: Any, *, indexed: bool) -> Any:
+        collation = f"utf8mb4_{'nopad' if _is_mariadb(dialect) else '0900'}_bin"
+        return sa.String(MAX_ID_BYTES, collation) if indexed else LONGTEXT(collation=collation)
+
+    def create_export(self, connection: sa.Connection, table: sa.Table) -> None:
+        """Managed servers ask for a primary key. SELECT * doesn't show this one."""
+        plain = str(sa.schema.CreateTable(table).compile(connection))
+        columns = plain[plain.index("(") + 1 : plain.rindex(")")]
+        key = f"{PREFIX}row BIGINT AUTO_INCREMENT INVISIBLE PRIMARY KEY"
+        run(
+            connection,
+            f"CREATE TABLE {name_in(connection, table)} ({columns}, {key}) ENGINE=InnoDB",
+        )
 
     def replace_table(
         self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
     ) -> None:
-        quoted = connection.dialect.identifier_preparer.format_table
-        aside = f"{new.name}_old"
-        make_room = f"{quoted(old)} TO {aside}, " if exists else ""
-        connection.exec_driver_sql(f"DROP TABLE IF EXISTS {aside}")  # Left by a crash.
-        connection.exec_driver_sql(f"RENAME TABLE {make_room}{quoted(new)} TO {quoted(old)}")
-        connection.exec_driver_sql(f"DROP TABLE IF EXISTS {aside}")
+        aside = name_in(connection, sa.table(f"{new.name}_old"))
+        target, staged = name_in(connection, old), name_in(connection, new)
+        run(connection, f"DROP TABLE IF EXISTS {aside}")  # Left by a crash.
+        # New readers would wait behind a RENAME that waits for old ones. MySQL's least wait is 1 s.
+        before = run(connection, "SELECT @@lock_wait_timeout").scalar()
+        run(connection, f"SET lock_wait_timeout = {int(not _is_mariadb(connection.dialect))}")
+        try:
+            run(connection, f"RENAME TABLE {f'{target} TO {aside}, ' * exists}{staged} TO {target}")
+        finally:
+            if not connection.invalidated:
+                run(connection, f"SET lock_wait_timeout = {before}")
+        run(connection, f"DROP TABLE IF EXISTS {aside}")
 
-    def export_type(self, dialect: sa.Dialect, type_: Any, *, indexed: bool) -> Any:
-        collation = f"utf8mb4_{'nopad' if getattr(dialect, 'is_mariadb', False) else '0900'}_bin"
-        return sa.String(MAX_ID_BYTES, collation) if indexed else LONGTEXT(collation=collation)
 
-    def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
-        rows = super().fetch(driver_connection, sql, parameters)
-        if rows and isinstance(rows[0][0], bytes):  # A key.
-            return [(key.decode(), *rest) for key, *rest in rows]
-        return rows
+@contextmanager
+def _named_lock(connection: sa.Connection, name: str, seconds: int) -> Iterator[bool]:
+    key = name, schema_of(connection)
+    held = run(connection, f"SELECT get_lock({_LOCK_NAME}, {seconds})", *key).scalar()
+    try:
+        yield bool(held)
+    finally:
+        with suppress(sa.exc.SQLAlchemyError):  # If the server has gone, so has the lock.
+            run(connection, f"SELECT release_lock({_LOCK_NAME})", *key)
+
+
+def _is_mariadb(dialect: sa.Dialect) -> bool:
+    return getattr(dialect, "is_mariadb", False)
 
 
 def _literal(text: str) -> str:
     return f"X'{text.encode().hex()}'"
 
 
-def _keep_alive(driver: Any, _: object) -> None:
-    """PyMySQL has no setting for this. Not every system or kind of socket has each option."""
+def _configure(driver: Any, _: object) -> None:
+    with closing(driver.cursor()) as cursor:  # The wait for a table's lock is a year by default.
+        seconds = base.LOCK_SECONDS
+        cursor.execute(f"SET lock_wait_timeout = {seconds}, innodb_lock_wait_timeout = {seconds}")
+    # PyMySQL has no setting for these. Not every system or kind of socket has each option.
     for name, value in _KEEP_ALIVE.items():
         with suppress(AttributeError, OSError):
             driver._sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

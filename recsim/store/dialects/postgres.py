@@ -11,10 +11,11 @@ import sqlalchemy as sa
 
 from recsim.runtime.extras import require
 from recsim.store.dialects import base
-from recsim.store.dialects.base import CONNECT_SECONDS, KEEP, Dialect, Merge, driver_of, server_lock
+from recsim.store.dialects.base import KEEP, Dialect, Merge, driver_of, index_fields, run
+from recsim.store.schema import name_in, state
 
 _SETTINGS = {
-    "connect_timeout": str(CONNECT_SECONDS),
+    "connect_timeout": str(base.CONNECT_SECONDS),
     "client_encoding": "utf8",
     # A connection whose packets vanish then ends within about half a minute.
     "keepalives_idle": "10",
@@ -22,7 +23,17 @@ _SETTINGS = {
     "keepalives_count": "4",
     "tcp_user_timeout": "30000",
 }
+# A snapshot's connections wait for each other unseen by the server, so an ALTER TABLE between two
+# of them would queue the application for good. So a read gives way at once, and starts again.
+_BRIEF_LOCKS = "SET LOCAL lock_timeout = '100ms'"
+# A connection may idle while the others of its snapshot read, or while a block is prepared.
+_READ = f"REPEATABLE READ; {_BRIEF_LOCKS}; SET LOCAL idle_in_transaction_session_timeout = 0"
+_WRITE = "READ COMMITTED; {}; SET LOCAL idle_in_transaction_session_timeout = '30min'"
+_NO_TIMEOUTS = (
+    "SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout'"
+)
 _CONTENTION = {"40001", "40P01", "55P03"}  # Serialisation, deadlock, lock timeout.
+_POOLED = "recsim: behind a pooler"
 _COPY_START = b"PGCOPY\n\xff\r\n\x00" + bytes(8)
 _COPY_END = b"\xff\xff"
 _LEAST_TO_COPY = 2048
@@ -31,12 +42,18 @@ _SAMPLE = 64
 _ROWS_A_STATEMENT = 16_384
 _PAGES_A_BLOCK = 1024
 _TEXTS = "json_array_elements_text(CAST(? AS json))"  # Drivers spell out an array slowly.
+_to_json = json.JSONEncoder(ensure_ascii=False).encode  # SQL_ASCII takes no escapes.
 
 
 class Postgres(Dialect):
-    select_joined = "SELECT NULL, string_agg(packed, '')"
+    use_schema = "SET search_path TO"
+    joined = "NULL", "string_agg(packed, '')"
     json_array = "json_agg"
     hold_rows = "FOR KEY SHARE"
+    list_indexes = (
+        "SELECT tablename, indexname FROM pg_indexes "
+        "WHERE coalesce(schemaname = CAST(? AS text), schemaname = ANY(current_schemas(false)))"
+    )
 
     def create_engine(self, url: sa.URL) -> sa.Engine:
         driver = url.drivername.partition("+")[2] or "psycopg"
@@ -44,81 +61,95 @@ class Postgres(Dialect):
         if driver == "psycopg":
             require("psycopg", "postgres")
             url = url.set(query=_SETTINGS | dict(url.query))
-        return sa.create_engine(url, pool_use_lifo=True)
+        return sa.create_engine(url, **base.POOL)
 
     @contextmanager
     def transaction(self, connection: sa.Connection, *, write: bool) -> Iterator[None]:
-        level = "READ COMMITTED" if write else "REPEATABLE READ"
-        with _autocommit(driver_of(connection), False), connection.begin():
-            connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {level}")
+        with _autocommit(connection.connection, False), connection.begin():
+            settings = _WRITE.format(_usual_locks()) if write else _READ
+            run(connection, f"SET TRANSACTION ISOLATION LEVEL {settings}")
             yield
 
     def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
         return not driver_of(connection).autocommit
 
+    def without_transaction(self, pooled: Any) -> AbstractContextManager[None]:
+        return _autocommit(pooled, True)
+
+    def interrupt(self, engine: sa.Engine, driver: Any) -> None:
+        # psycopg's plain cancel holds the GIL while it waits for the server.
+        if hasattr(driver, "cancel_safe"):
+            driver.cancel_safe(timeout=base.CONNECT_SECONDS)
+        else:
+            driver.cancel()
+
+    @contextmanager
+    def lock(self, engine: sa.Engine, name: str) -> Iterator[bool]:
+        """It belongs to an idle transaction, as a pooler would pass a session's on to others."""
+        with engine.connect() as connection, self.transaction(connection, write=True):
+            connection.detach()  # The work under the lock may need the pool's only place.
+            run(connection, f"SET LOCAL idle_in_transaction_session_timeout = 0; {_NO_TIMEOUTS}")
+            # The table's number is the same for every role, and differs for every store.
+            take = "SELECT pg_try_advisory_xact_lock(?, CAST(CAST(to_regclass(?) AS oid) AS int))"
+            try:
+                yield bool(
+                    run(connection, take, _number(name), name_in(connection, state)).scalar()
+                )
+            finally:
+                with suppress(sa.exc.DBAPIError):  # If the server has gone, so has the lock.
+                    connection.rollback()
+
+    @contextmanager
+    def taking_turns(self, connection: sa.Connection, name: str) -> Iterator[None]:
+        run(connection, f"SELECT pg_advisory_xact_lock({_number(name)})")
+        yield
+
+    @contextmanager
+    def in_schema(self, connection: sa.Connection, schema: str) -> Iterator[None]:
+        before = run(connection, "SHOW search_path").scalar()
+        change = "SELECT set_config('search_path', ?, true)"
+        run(connection, change, connection.dialect.identifier_preparer.quote_identifier(schema))
+        yield
+        run(connection, change, before)
+
+    def can_share_snapshots(self, connection: sa.Connection) -> bool:
+        return not connection.info[_POOLED]  # It may have no other connection to give.
+
+    def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
+        try:
+            name = connection.scalar(sa.select(sa.func.pg_export_snapshot()))
+        except sa.exc.DBAPIError as error:  # It writes a file, and the disk may be full.
+            if error.connection_invalidated:
+                raise
+            run(connection, f"ROLLBACK AND CHAIN; SET TRANSACTION ISOLATION LEVEL {_READ}")
+            return False
+        for other in others:
+            run(other, f"SET TRANSACTION SNAPSHOT '{name}'")
+        return True
+
     def is_contention(self, error: BaseException) -> bool:
-        return (getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)) in _CONTENTION
+        # After a table has changed, the rollback makes the driver prepare its statements anew.
+        is_stale = _code(error) == "0A000" and "RevalidateCachedQuery" in _routine(error)
+        return _code(error) in _CONTENTION or is_stale
 
-    def lock(self, engine: sa.Engine, name: str) -> AbstractContextManager[bool]:
-        # Each schema of a database may hold a store of its own.
-        key = (
-            zlib.crc32(f"recsim {name}".encode()) >> 1,
-            sa.func.hashtext(sa.func.current_schema()),
-        )
-        take, free = sa.func.pg_try_advisory_lock(*key), sa.func.pg_advisory_unlock(*key)
-        return server_lock(engine, sa.select(take), sa.select(free))
+    def is_foreign_text(self, error: BaseException) -> bool:
+        return _code(error) == "22P05"
 
-    def write_records(
-        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
-    ) -> int:
-        if (
-            merge is not KEEP
-            or len(records) < _LEAST_TO_COPY
-            or connection.dialect.driver != "psycopg"
-        ):
-            return _insert(connection, table, records, merge)
-        # COPY is much faster, but fails on a key that is taken. A sample shows whether to try it.
-        sample = records[:: len(records) // _SAMPLE]
-        where = " OR ".join(_key_is(table, record) for record in sample)
-        if not connection.exec_driver_sql(f"SELECT 1 FROM {table.name} WHERE {where}").first():
-            with (
-                suppress(connection.dialect.loaded_dbapi.errors.UniqueViolation),
-                connection.begin_nested(),
-            ):
-                _copy(connection, table, records)
-                return len(records)
-        return _insert(connection, table, records, merge)
-
-    def find_keys(
-        self, connection: sa.Connection, table: sa.Table, keys: Sequence[str], *, hold: bool
-    ) -> list[tuple[str, int]]:
-        if len(keys) == 1:
-            return super().find_keys(connection, table, keys, hold=hold)
-        select = f"SELECT key, id FROM {table.name} WHERE key IN (SELECT {_TEXTS})"
-        ending = self.hold_rows if hold else ""
-        return self.fetch_on(connection, f"{select} {ending}", json.dumps(keys))
-
-    def add_keys(
-        self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
-    ) -> dict[str, int]:
-        insert = (
-            f"INSERT INTO {table.name} ({', '.join(columns)}) "
-            f"SELECT {', '.join([_TEXTS] * len(columns))} ON CONFLICT DO NOTHING RETURNING key, id"
-        )
-        return dict(self.fetch_on(connection, insert, *map(json.dumps, columns.values())))
-
-    def note_growth(self, connection: sa.Connection, table: sa.Table, rows: int) -> None:
-        if rows >= _LEAST_TO_ANALYSE:
-            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {table.name} (user_id)")
+    def fetch(self, driver: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
+        if not hasattr(driver, "pgconn"):  # Not psycopg 3.
+            return super().fetch(driver, sql, parameters)
+        with driver.cursor(binary=True) as cursor:
+            return cursor.execute(sql.replace("?", "%s"), parameters).fetchall()
 
     def cut_up(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
         if (connection.dialect.server_version_info or ()) < (14,):  # It can't seek to a page.
             return None
         # Views, and tables with partitions or children, have their rows elsewhere.
-        pages = connection.exec_driver_sql(
+        pages = run(
+            connection,
             "SELECT pg_relation_size(oid) / current_setting('block_size')::int FROM pg_class "
-            "WHERE oid = to_regclass(%s) AND relkind = 'r' AND NOT relhassubclass",
-            (connection.dialect.identifier_preparer.format_table(table),),
+            "WHERE oid = to_regclass(?) AND relkind = 'r' AND NOT relhassubclass",
+            name_in(connection, table),
         ).scalar()
         if pages is None:
             return None
@@ -127,66 +158,85 @@ class Postgres(Dialect):
             for first in range(0, pages, _PAGES_A_BLOCK)
         ]
 
+    def find_keys(
+        self, connection: sa.Connection, table: sa.Table, keys: Sequence[str], *, hold: bool
+    ) -> list[tuple[str, int]]:
+        if len(keys) == 1:
+            return super().find_keys(connection, table, keys, hold=hold)
+        select = f"SELECT key, id FROM {name_in(connection, table)} WHERE key IN (SELECT {_TEXTS})"
+        return self.fetch_on(connection, f"{select} {self.hold_rows * hold}", _to_json(keys))
+
+    def write_records(
+        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
+    ) -> int:
+        # COPY is much faster, but fails on a key that is taken. A sample shows whether to try it.
+        if merge is KEEP and len(records) >= _LEAST_TO_COPY and _can_copy(connection):
+            where = " OR ".join(_key_is(table, one) for one in records[:: len(records) // _SAMPLE])
+            sample = f"SELECT 1 FROM {name_in(connection, table)} WHERE {where} LIMIT 1"
+            if not run(connection, sample).first():
+                taken = connection.dialect.loaded_dbapi.errors.UniqueViolation
+                with suppress(taken), connection.begin_nested():
+                    _copy(connection, table, records)
+                    return len(records)
+        return _insert(connection, table, records, merge)
+
+    def add_keys(
+        self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
+    ) -> dict[str, int]:
+        insert = (
+            f"INSERT INTO {name_in(connection, table)} ({', '.join(columns)}) "
+            f"SELECT {', '.join([_TEXTS] * len(columns))} ON CONFLICT DO NOTHING RETURNING key, id"
+        )
+        return dict(self.fetch_on(connection, insert, *map(_to_json, columns.values())))
+
     def insert_rows(
         self, connection: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]
     ) -> None:
-        if connection.dialect.driver != "psycopg":
+        if not _can_copy(connection):
             super().insert_rows(connection, table, rows)
             return
-        name = connection.dialect.identifier_preparer.format_table(table)
-        with (
-            driver_of(connection).cursor() as cursor,
-            cursor.copy(f"COPY {name} FROM STDIN") as copy,
-        ):
+        copying = f"COPY {name_in(connection, table)} FROM STDIN"
+        with driver_of(connection).cursor() as cursor, cursor.copy(copying) as copy:
             for row in rows:
                 copy.write_row(row)
 
-    def replace_table(
-        self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
-    ) -> None:
-        def shape(table: sa.Table) -> list[tuple[str, str]]:
-            columns = sa.inspect(connection).get_columns(table.name)
-            return [(column["name"], repr(column["type"])) for column in columns]
-
-        quoted = connection.dialect.identifier_preparer.format_table
-        if exists and shape(old) == shape(new):
-            # Refilled, the table keeps its grants and the views on it.
-            connection.exec_driver_sql(f"LOCK TABLE {quoted(old)} IN EXCLUSIVE MODE")
-            connection.execute(old.delete())
-            connection.exec_driver_sql(f"INSERT INTO {quoted(old)} SELECT * FROM {quoted(new)}")
-            new.drop(connection)
-        else:
-            old.drop(connection, checkfirst=True)
-            connection.exec_driver_sql(f"ALTER TABLE {quoted(new)} RENAME TO {quoted(old)}")
+    def note_growth(self, connection: sa.Connection, table: sa.Table, rows: int) -> None:
+        if rows >= _LEAST_TO_ANALYSE:
+            run(connection, f"ANALYZE (SKIP_LOCKED) {name_in(connection, table)} (user_id)")
 
     def export_type(self, dialect: sa.Dialect, type_: Any, *, indexed: bool) -> Any:
         return sa.Uuid(as_uuid=False) if type_ is sa.Uuid else sa.Text()
 
-    def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
-        if not hasattr(driver_connection, "pgconn"):  # Not psycopg 3.
-            return super().fetch(driver_connection, sql, parameters)
-        with driver_connection.cursor(binary=True) as cursor:
-            return cursor.execute(sql.replace("?", "%s"), parameters).fetchall()
+    def create_export(self, connection: sa.Connection, table: sa.Table) -> None:
+        table.create(connection)
+        # Without this, a table in a publication refuses every DELETE.
+        run(connection, f"ALTER TABLE {name_in(connection, table)} REPLICA IDENTITY FULL")
 
-    def without_transaction(self, driver_connection: Any) -> AbstractContextManager[None]:
-        return _autocommit(driver_connection, True)
+    def empty_export(self, connection: sa.Connection, table: sa.Table) -> None:
+        name = name_in(connection, table)
+        lacks_identity = (  # As those of release 0.1 do.
+            "SELECT relreplident = 'd' AND EXISTS (SELECT FROM pg_publication_tables p "
+            "WHERE p.tablename = relname) FROM pg_class WHERE oid = to_regclass(?)"
+        )
+        if run(connection, lacks_identity, name).scalar():
+            _without_queueing(connection, f"ALTER TABLE {name} REPLICA IDENTITY FULL")
+        connection.execute(table.delete())
 
-    def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
-        try:
-            name = connection.scalar(sa.select(sa.func.pg_export_snapshot()))
-        except sa.exc.DBAPIError as error:  # It writes a file, and the disk may be full.
-            if error.connection_invalidated:
-                raise
-            connection.exec_driver_sql("ROLLBACK AND CHAIN")  # Begins again at the same level.
-            return False
-        for other in others:
-            other.exec_driver_sql(f"SET TRANSACTION SNAPSHOT '{name}'")
-        return True
+    def replace_table(
+        self, connection: sa.Connection, old: sa.Table, new: sa.Table, exists: bool
+    ) -> None:
+        _without_queueing(connection, f"DROP TABLE IF EXISTS {name_in(connection, old)}")
+        name = connection.dialect.identifier_preparer.quote(old.name)
+        run(connection, f"ALTER TABLE {name_in(connection, new)} RENAME TO {name}")
 
 
 @contextmanager
-def _autocommit(driver: Any, wanted: bool) -> Iterator[None]:
+def _autocommit(pooled: Any, wanted: bool) -> Iterator[None]:
+    driver = pooled.dbapi_connection
+    if _POOLED not in pooled.info:
+        pooled.info[_POOLED] = _is_behind_a_pooler(driver)
     before = driver.autocommit
+    driver.commit()  # What the Engine's listeners have set. With nothing open, it costs nothing.
     driver.autocommit = wanted
     try:
         yield
@@ -195,52 +245,83 @@ def _autocommit(driver: Any, wanted: bool) -> Iterator[None]:
             driver.autocommit = before
 
 
+def _is_behind_a_pooler(driver: Any) -> bool:
+    """A pooler greets its client with a process number of its own making."""
+    if not hasattr(driver, "info"):
+        return False
+    with driver.cursor() as cursor:
+        cursor.execute("SELECT pg_backend_pid()")
+        is_pooled = cursor.fetchone()[0] != driver.info.backend_pid
+    if is_pooled and hasattr(driver, "prepare_threshold"):
+        driver.prepare_threshold = None  # The next transaction may reach another process.
+    return is_pooled
+
+
+def _without_queueing(connection: sa.Connection, statement: str) -> None:
+    """New readers would wait behind a statement that waits for old ones."""
+    run(connection, f"{_BRIEF_LOCKS}; {statement}; {_usual_locks()}")
+
+
+def _usual_locks() -> str:
+    return f"SET LOCAL lock_timeout = '{base.LOCK_SECONDS}s'"
+
+
+def _number(name: str) -> int:
+    return zlib.crc32(f"recsim {name}".encode()) >> 1
+
+
+def _code(error: BaseException) -> str | None:
+    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+
+
+def _routine(error: BaseException) -> str:
+    return getattr(getattr(error, "diag", None), "source_function", None) or ""
+
+
+def _can_copy(connection: sa.Connection) -> bool:
+    return connection.dialect.driver == "psycopg" and not connection.dialect.is_async
+
+
 def _key_is(table: sa.Table, record: np.void) -> str:
-    return " AND ".join(f"{name} = {record[name]}" for name in table.primary_key.columns.keys())  # noqa: SIM118
+    return " AND ".join(f"{name} = {record[name]}" for name in index_fields(table))
+
+
+def _parts(records: np.ndarray) -> list[np.ndarray]:
+    return np.split(records, range(_ROWS_A_STATEMENT, len(records), _ROWS_A_STATEMENT))
 
 
 def _insert(connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge) -> int:
-    columns, size = base.fields(table), records.itemsize
-    names = ", ".join(column.name for column in columns)
-    arrays = ", ".join(f"CAST(%s AS {c.type.compile(connection.dialect)}[])" for c in columns)
+    fields, size = index_fields(table), records.itemsize
+    into = f"INSERT {base.insert_into(connection, table)}"
+    ending = base.on_conflict(table, merge).replace("X'", "bytea '\\x")
+    if len(records) == 1:
+        one = records.tobytes(), *(records[name].item() for name in fields)
+        return run(connection, f"{into} VALUES (?{', ?' * len(fields)}) {ending}", *one).rowcount
+    names, arrays = ", ".join(fields), ", ".join(["CAST(CAST(? AS text) AS int8[])"] * len(fields))
     statement = (
-        f"INSERT {base.insert_into(table)} "
-        f"SELECT substr(CAST(%s AS bytea), CAST(n AS int) * {size} - {size - 1}, {size}), {names} "
-        f"FROM unnest({arrays}) WITH ORDINALITY AS given({names}, n) "
-        + base.on_conflict(table, merge)
+        f"{into} SELECT substr(CAST(? AS bytea), CAST(n AS int) * {size} - {size - 1}, {size}), "
+        f"{names} FROM unnest({arrays}) WITH ORDINALITY AS given({names}, n) {ending}"
     )
     written = 0
-    for part in np.split(records, range(_ROWS_A_STATEMENT, len(records), _ROWS_A_STATEMENT)):
-        values = part.tobytes(), *(f"{{{','.join(base.literals(part, c))}}}" for c in columns)
-        written += connection.exec_driver_sql(statement, values).rowcount
+    for part in _parts(records):
+        columns = (f"{{{str(part[name].tolist())[1:-1]}}}" for name in fields)
+        written += run(connection, statement, part.tobytes(), *columns).rowcount
     return written
 
 
 def _copy(connection: sa.Connection, table: sa.Table, records: np.ndarray) -> None:
-    names = ", ".join(table.info["record"].names)
-    copying = f"COPY {table.name} (packed, {names}) FROM STDIN (FORMAT binary)"
+    """Binary COPY: a row is its number of fields, then each one's length and big-endian value."""
+    types = {"packed": np.dtype(f"V{records.itemsize}")}
+    types |= {name: records.dtype[name].newbyteorder(">") for name in index_fields(table)}
+    layout = [cell for name in types for cell in ((f"{name} length", ">i4"), (name, types[name]))]
+    copying = f"COPY {name_in(connection, table)} ({', '.join(types)}) FROM STDIN (FORMAT binary)"
     with driver_of(connection).cursor() as cursor, cursor.copy(copying) as copy:
         copy.write(_COPY_START)
-        # The server works on one part while the next is made.
-        for part in np.split(records, range(_ROWS_A_STATEMENT, len(records), _ROWS_A_STATEMENT)):
-            copy.write(_copy_rows(part, base.fields(table)))
+        for part in _parts(records):  # The server works on one while the next is made.
+            rows = np.empty(len(part), [("fields", ">i2"), *layout])
+            rows["fields"] = len(types)
+            for name, type_ in types.items():
+                rows[f"{name} length"] = type_.itemsize
+                rows[name] = part.view(type_) if name == "packed" else part[name]
+            copy.write(rows.tobytes())
         copy.write(_COPY_END)
-
-
-def _copy_rows(records: np.ndarray, columns: list[sa.Column[Any]]) -> bytes:
-    """Binary COPY: a row is its number of fields, then each one's length and big-endian value."""
-    cells = {"packed": (records.view(f"V{records.itemsize}"), np.zeros(len(records), bool))}
-    cells |= {column.name: base.column_values(records, column) for column in columns}
-    layout: list[tuple[str, Any]] = [("fields", ">i2")]
-    for name, (values, _) in cells.items():
-        layout += [(f"{name} length", ">i4"), (name, values.dtype.newbyteorder(">"))]
-    rows = np.empty(len(records), layout)
-    rows["fields"] = len(cells)
-    kept = np.ones((len(rows), rows.itemsize), bool)
-    for name, (values, null) in cells.items():
-        rows[name] = values
-        # A NULL is the length -1, and no value.
-        rows[f"{name} length"] = np.where(null, -1, values.itemsize)
-        start = rows.dtype.fields[name][1]  # type: ignore[index]
-        kept[null, start : start + values.itemsize] = False
-    return rows.view(np.uint8)[kept.ravel()].tobytes()

@@ -1,5 +1,6 @@
 """SQLite, through the standard library's driver alone: a second copy would break its locks."""
 
+import gc
 import os
 import sqlite3
 import threading
@@ -7,29 +8,42 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
+from threading import get_ident
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import sqlalchemy as sa
 
-from recsim.data.times import NO_TIME
 from recsim.errors import DatabaseError
-from recsim.store.dialects.base import Dialect, Merge, driver_of, fields, insert_into, on_conflict
+from recsim.store.dialects.base import Dialect, Merge, driver_of, index_fields, on_conflict
 
 # Running a statement costs more than a row does, so each one carries many.
 _ROWS_A_STATEMENT = 120
 _ROWS_A_BLOCK = 500_000
 _memory_locks: WeakKeyDictionary[sa.Engine, dict[str, threading.Lock]] = WeakKeyDictionary()
+_borrowers: dict[int, int] = {}  # The thread that has taken a connection from any pool, by its id.
+
+
+@sa.event.listens_for(sa.Pool, "checkout")
+def _note_borrower(driver: Any, *_: object) -> None:
+    _borrowers[id(driver)] = get_ident()
+
+
+@sa.event.listens_for(sa.Pool, "reset")
+def _forget_borrower(driver: Any, *_: object) -> None:
+    _borrowers.pop(id(driver), None)
 
 
 class Sqlite(Dialect):
     in_process = True
+    longest_pause = 0.0  # Its driver does the waiting.
     # In a UTF-16 file, group_concat converts the bytes as if they were text. -1 fails the check.
-    select_joined = (
-        "SELECT CASE WHEN length(CAST('a' AS BLOB)) > 1 THEN -1 END, "
-        "CAST(group_concat(packed, '') AS BLOB)"
+    joined = (
+        "CASE WHEN length(CAST('a' AS BLOB)) > 1 THEN -1 END",
+        "CAST(group_concat(packed, '') AS BLOB)",
     )
+    list_indexes = "SELECT tbl_name, name FROM sqlite_master WHERE type = 'index' AND ? IS NULL"
     json_array = "json_group_array"
 
     def create_engine(self, url: sa.URL) -> sa.Engine:
@@ -39,6 +53,7 @@ class Sqlite(Dialect):
             )
         if "uri" not in url.query:
             url = url.set(database=os.path.abspath(os.path.expanduser(str(url.database))))
+        url = url.set(query={"timeout": "1"} | dict(url.query))  # The store then tries again.
         engine = sa.create_engine(url, max_overflow=-1, pool_size=16, pool_use_lifo=True)
         sa.event.listen(engine, "connect", _configure)
         return engine
@@ -62,7 +77,7 @@ class Sqlite(Dialect):
             yield
 
     def is_in_transaction(self, connection: sa.Connection, *, write: bool) -> bool:
-        driver = driver_of(connection)
+        driver: Any = connection.connection.driver_connection
         if getattr(driver, "autocommit", None) is True:
             return False
         if driver.isolation_level is None and not driver.in_transaction:
@@ -73,6 +88,24 @@ class Sqlite(Dialect):
 
     def is_contention(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+    def is_blocked_by_this_thread(self, engine: sa.Engine) -> bool:
+        """SQLite doesn't say who holds its lock, so this looks at the process's connections."""
+        for driver in gc.get_objects():
+            if issubclass(type(driver), sqlite3.Connection):
+                # A closed one raises, and so does one that only another thread may use.
+                with suppress(sqlite3.Error, OSError):
+                    if (
+                        driver.in_transaction
+                        and _borrowers.get(id(driver), get_ident()) == get_ident()
+                    ):
+                        path = driver.execute("PRAGMA database_list").fetchall()[0][2]
+                        if os.path.samefile(path, str(engine.url.database)):
+                            return True
+        return False
+
+    def interrupt(self, engine: sa.Engine, driver: Any) -> None:
+        driver.interrupt()
 
     @contextmanager
     def lock(self, engine: sa.Engine, name: str) -> Iterator[bool]:
@@ -98,16 +131,20 @@ class Sqlite(Dialect):
     def write_records(
         self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
     ) -> int:
-        names = table.info["record"].names
         whole = len(records) - len(records) % _ROWS_A_STATEMENT
         written = 0
         with closing(driver_of(connection).cursor()) as cursor:
-            for part, rows in ((records[:whole], _ROWS_A_STATEMENT), (records[whole:], 1)):
-                if len(part):
-                    cursor.executemany(
-                        _insert(table, rows, merge), _parameters(part.reshape(-1, rows), names)
-                    )
-                    written += cursor.rowcount
+            if whole:  # The table's check is for plain SQL, and would double an import's time.
+                cursor.execute("PRAGMA ignore_check_constraints = ON")
+            try:
+                for part, rows in ((records[:whole], _ROWS_A_STATEMENT), (records[whole:], 1)):
+                    if len(part):
+                        groups = _parameters(part.reshape(-1, rows), index_fields(table))
+                        cursor.executemany(_insert(table, rows, merge), groups)
+                        written += cursor.rowcount
+            finally:
+                if whole:
+                    cursor.execute("PRAGMA ignore_check_constraints = OFF")
         return written
 
     def add_keys(
@@ -120,7 +157,7 @@ class Sqlite(Dialect):
             f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {','.join([row] * len(keys))}"
         )
         values = list(chain.from_iterable(zip(*columns.values(), strict=True)))
-        last = driver_of(connection).execute(insert, values).lastrowid
+        last = connection.exec_driver_sql(insert, tuple(values)).lastrowid
         return dict(zip(keys, range(last - len(keys) + 1, last + 1), strict=True))
 
     def cut_up(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
@@ -158,13 +195,14 @@ class Sqlite(Dialect):
         finally:
             connection.exec_driver_sql(f"PRAGMA legacy_alter_table = {legacy}")
 
-    def fetch(self, driver_connection: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
-        return driver_connection.execute(sql, parameters).fetchall()
+    def fetch(self, driver: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
+        return driver.execute(sql, parameters).fetchall()
+
+    def can_share_snapshots(self, connection: sa.Connection) -> bool:
+        # Outside WAL mode, a writer that waits for one reader would lock the next one out.
+        return _pragma(connection, "journal_mode") == "wal"
 
     def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
-        # Outside WAL mode, a writer that waits for one reader would lock the next one out.
-        if _pragma(connection, "journal_mode") != "wal":
-            return False
         readers = [connection, *others]
         for _ in range(20):
             for reader in readers:
@@ -183,7 +221,8 @@ class Sqlite(Dialect):
         driver = driver_of(connection)
         with _legacy_control(driver):
             driver.execute("VACUUM")
-            return not driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+            tries = (driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall() for _ in range(5))
+            return any(not is_busy for ((is_busy, *_),) in tries)
 
 
 def _configure(driver: sqlite3.Connection, _: object) -> None:
@@ -223,19 +262,18 @@ def _pragma(connection: sa.Connection, name: str) -> Any:
 
 def _begin(connection: sa.Connection, *, write: bool) -> None:
     # The driver begins nothing before a SELECT, and a reader that turns writer can't wait.
-    if not driver_of(connection).in_transaction:
+    if not connection.connection.driver_connection.in_transaction:  # type: ignore[union-attr]
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
 
 @lru_cache
 def _insert(table: sa.Table, rows: int, merge: Merge) -> str:
-    """NaN binds as NULL. Numbered marks would be several times slower from Python 3.12 on."""
-    marks = (
-        f"nullif(?, {NO_TIME})" if c.name == "time" and c.nullable else "?" for c in fields(table)
-    )
-    every = ", ".join([f"(?, {', '.join(marks)})"] * rows)
+    """Numbered marks would be several times slower from Python 3.12 on."""
+    names = ["packed", *index_fields(table)]
+    every = ", ".join([f"({', '.join('?' * len(names))})"] * rows)
     # FAIL spares a journal for each statement. Any error rolls the transaction back anyway.
-    return f"INSERT OR FAIL {insert_into(table)} VALUES {every} {on_conflict(table, merge)}"
+    insert = f"INSERT OR FAIL INTO {table.name} ({', '.join(names)})"
+    return f"{insert} VALUES {every} {on_conflict(table, merge)}"
 
 
 def _parameters(groups: np.ndarray, names: Sequence[str]) -> Iterator[list[Any]]:
@@ -248,4 +286,4 @@ def _parameters(groups: np.ndarray, names: Sequence[str]) -> Iterator[list[Any]]
         parameters[::width] = map(bytearray, packed.tolist())
         for at, own in enumerate(values, 1):
             parameters[at::width] = own.tolist()
-        yield parameters
+        yield parameters.copy()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -14,17 +15,16 @@ import sqlalchemy as sa
 
 from recsim.data.times import EPOCH, MICROSECOND
 from recsim.errors import DamagedBuildError, DatabaseError, NotBuiltError, RebuildRunningError
+from recsim.store import dialects
 from recsim.store.connections.database import Database, Work
-from recsim.store.schema import builds, chunks
+from recsim.store.schema import builds, chunks, name_in
+from recsim.store.schema import state as facts
 from recsim.store.tables import state
 
 _CHUNK_BYTES = 1 << 20  # Escaped, it still fits the smallest usual max_allowed_packet.
 _CHUNKS_A_TRANSACTION = 16  # Other writers get their turn in between.
 _WHOLE = builds.select().where(builds.c.size.is_not(None)).order_by(builds.c.id.desc())
-_CHUNKS_FROM = (
-    f"SELECT start, checksum, data FROM {chunks.name} WHERE build_id = ? AND start >= ? "
-    f"ORDER BY start LIMIT {_CHUNKS_A_TRANSACTION}"
-)
+_parsed = lru_cache(4)(json.loads)
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Build:
 def publish(
     database: Database, pieces: Iterable[Any], format: int, revision: int, info: dict[str, Any]
 ) -> Build:
-    facts = {"token": secrets.token_hex(16), "format": format, "revision": revision}
-    opening = builds.insert().values(**facts, created=state.now(), info=json.dumps(info))
+    known = {"token": secrets.token_hex(16), "format": format, "revision": revision}
+    opening = builds.insert().values(**known, created=state.now(), info=json.dumps(info))
     number = database.write(lambda connection: connection.execute(opening).inserted_primary_key[0])
     size, count = 0, 0
     remaining = _cut(pieces)
@@ -90,9 +90,15 @@ def make_live(database: Database, work: Work[Build]) -> Build:
 
 
 def contents(database: Database, build: Build) -> Iterator[bytes]:
-    start = 0
+    start, select = (
+        0,
+        (
+            f"SELECT start, checksum, data FROM {database.name_of(chunks)} "
+            f"WHERE build_id = ? AND start >= ? ORDER BY start LIMIT {_CHUNKS_A_TRANSACTION}"
+        ),
+    )
     while start < build.size:
-        rows = database.fetch(_CHUNKS_FROM, build.id, start)
+        rows = database.fetch(select, build.id, start)
         for own_start, checksum, data in rows or [(start, None, b"")]:
             if own_start != start or zlib.crc32(data) != checksum:
                 raise DamagedBuildError(
@@ -111,6 +117,16 @@ def listed(connection: sa.Connection) -> list[Build]:
 def live(connection: sa.Connection) -> Build | None:
     row = _row(connection, _live_number(connection))
     return None if row is None else _build(row, True)
+
+
+def live_sources(connection: sa.Connection) -> dict[str, Any]:
+    """Which of the application's tables the live build read. A single write is waiting."""
+    rows = dialects.of(connection).fetch_on(
+        connection,
+        f"SELECT b.info FROM {name_in(connection, builds)} b, {name_in(connection, facts)} s "
+        "WHERE s.name = 'live_build' AND b.id = s.number",
+    )
+    return _parsed(rows[0][0]) if rows else {}
 
 
 def rollback(connection: sa.Connection) -> Build:

@@ -4,17 +4,18 @@ An erasure keeps the id's fingerprint and a time. A row with that id is let in a
 dated later. So an old file brings nothing back, and a person who returns starts afresh.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
+from recsim.arrays.sorting import group
 from recsim.data.ids import fingerprint
 from recsim.data.times import NO_TIME
 from recsim.store import dialects, schema
 from recsim.store.schema import erasures, queries, ratings, searches
-from recsim.store.tables import keys, state
+from recsim.store.tables import keys, records, state
 
 
 def forget(connection: sa.Connection, subject: str, latest: dict[str, int]) -> None:
@@ -28,14 +29,12 @@ def forget(connection: sa.Connection, subject: str, latest: dict[str, int]) -> N
         # First, as it waits for the single writes that hold these ids.
         if not keys.delete_among(connection, table.c.id, key_of):
             continue
-        rated, searched = ratings.c[f"{subject}_id"], searches.c[f"{subject}_id"]
         # A row may be dated ahead of the clock, as local times taken for UTC are.
-        for column in rated, searched:
-            newest = sa.select(column, sa.func.max(column.table.c.time)).group_by(column)
-            for number, time in connection.execute(newest.where(dialect.among(column, [*key_of]))):
-                times[key_of[number]] = max(times[key_of[number]], time or NO_TIME)
-        keys.delete_among(connection, rated, key_of)
-        delete_searches(connection, dialect.among(searched, [*key_of]))
+        for own in ratings, searches:
+            for number, time in _newest_times(connection, own, f"{subject}_id", [*key_of]):
+                times[key_of[number]] = max(times[key_of[number]], time)
+        keys.delete_among(connection, ratings.c[f"{subject}_id"], key_of)
+        delete_searches(connection, dialect.among(searches.c[f"{subject}_id"], [*key_of]))
         if subject == "item":
             keys.delete_among(connection, schema.catalogue.c.item_id, key_of)
     _record(connection, subject, {fingerprint(key): time for key, time in times.items()})
@@ -84,6 +83,15 @@ def times_of(connection: sa.Connection, subject: str, own: Sequence[str]) -> np.
 
 def outlive(times: np.ndarray, erased_at: np.ndarray) -> np.ndarray:
     return (erased_at == NO_TIME) | (times > erased_at)
+
+
+def _newest_times(
+    connection: sa.Connection, table: sa.Table, field: str, numbers: list[int]
+) -> Iterable[tuple[int, int]]:
+    found = records.read(connection, table, records.among(field, numbers))
+    by_id = group(found[field])
+    newest = by_id.reduce(np.maximum, found["time"]) if len(found) else found["time"]
+    return zip(found[field][by_id.firsts()].tolist(), newest.tolist(), strict=True)
 
 
 def _times(subject: str) -> sa.Select:

@@ -1,6 +1,6 @@
 """What may not be served, whatever the build holds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -16,6 +16,7 @@ class LiveState(NamedTuple):
     revision: int
     build: builds.Build | None
     exclusions: Exclusions
+    erased_since: int  # The revision after which its erasures were made.
 
 
 def live_state(
@@ -23,15 +24,33 @@ def live_state(
 ) -> LiveState:
     """Its erasures are those after the live build's revision, or after `erased_since`.
 
-    With an `earlier` state, it reads only the items hidden or shown since.
+    With an `earlier` state, it reads only what has changed since.
     """
     revision = state.get(connection, "revision").number
     build = builds.live(connection)
     since = build.revision if build else revision
     since = since if erased_since is None else min(since, erased_since)
-    keys = _hidden(connection, earlier if earlier and earlier.revision <= revision else None)
-    erased = (frozenset(erasures.since(connection, subject, since)) for subject in KEYS_OF)
-    return LiveState(revision, build, Exclusions(keys, blocked_queries(connection), *erased))
+    if earlier is None or earlier.revision > revision:  # Or the database was restored.
+        earlier = LiveState(-1, None, Exclusions(), since)
+    then, after = earlier.exclusions, earlier.revision
+
+    changed = sa.select(hidden.c.key, hidden.c.shown).where(hidden.c.revision > after)
+    rows = connection.execute(changed if then.hidden else changed.filter_by(shown=0))
+    flipped = {key for key, shown in rows if bool(shown) == (key in then.hidden)}
+    if state.get(connection, "unblocked").number > after:
+        texts = blocked_queries(connection)
+    else:
+        texts = _with(then.blocked, blocked_queries(connection, after))
+    if earlier.erased_since != since:  # There is another build.
+        then, after = Exclusions(then.hidden), since
+    users, items = (erasures.since(connection, own, max(after, since)) for own in KEYS_OF)
+    now = Exclusions(
+        then.hidden ^ flipped if flipped else then.hidden,
+        texts,
+        _with(then.erased_users, users),
+        _with(then.erased_items, items),
+    )
+    return LiveState(revision, build, now, since)
 
 
 def set_hidden(connection: sa.Connection, item_keys: Sequence[str], shown: bool) -> None:
@@ -46,22 +65,21 @@ def set_hidden(connection: sa.Connection, item_keys: Sequence[str], shown: bool)
 
 
 def set_blocked(connection: sa.Connection, queries: Sequence[str], shown: bool) -> None:
-    state.next_revision(connection)
-    rows = [(fingerprint(query), query) for query in queries]
-    keys.delete_among(connection, blocked.c.fingerprint, [mark for mark, _ in rows])
-    if rows and not shown:
+    revision = state.next_revision(connection)
+    rows = [(fingerprint(query), query, revision) for query in queries]
+    keys.delete_among(connection, blocked.c.fingerprint, [row[0] for row in rows])
+    if shown:  # Its text is gone, so workers read the list again.
+        state.put(connection, "unblocked", number=revision)
+    elif rows:
         dialects.of(connection).insert_rows(connection, blocked, rows)
 
 
-def blocked_queries(connection: sa.Connection) -> frozenset[str]:
-    return frozenset(connection.scalars(sa.select(blocked.c.text)))
+def blocked_queries(connection: sa.Connection, after: int = -1) -> frozenset[str]:
+    return frozenset(
+        connection.scalars(sa.select(blocked.c.text).where(blocked.c.revision > after))
+    )
 
 
-def _hidden(connection: sa.Connection, earlier: LiveState | None) -> frozenset[str]:
-    if earlier is None:
-        return frozenset(connection.scalars(sa.select(hidden.c.key).filter_by(shown=0)))
-    changed = sa.select(hidden.c.key, hidden.c.shown).where(hidden.c.revision > earlier.revision)
-    rows = connection.execute(changed).all()
-    before = earlier.exclusions.hidden
-    flipped = {key for key, shown in rows if bool(shown) == (key in before)}
-    return before ^ flipped if flipped else before
+def _with(before: frozenset[str], more: Collection[str]) -> frozenset[str]:
+    """An unchanged set stays the same object, which is how a view knows."""
+    return before.union(more) if more else before

@@ -69,11 +69,14 @@ class Texts:
         self.last = connection.scalar(sa.select(sa.func.max(column.table.c.id))) or 0
         self._texts = np.empty(self.last + 2, object)
         self._there = np.zeros(self.last + 2, bool)
-        select = f"SELECT t.{column.name}, id FROM {column.table.name} t WHERE id BETWEEN ? AND ?"
+        dialect, table = dialects.of(connection), schema.name_in(connection, column.table)
+        select = f"SELECT t.{column.name}, id FROM {table} t WHERE id BETWEEN ? AND ?"
         for part in in_parts(range(1, self.last + 1)):
-            if rows := dialects.of(connection).fetch_on(connection, select, part[0], part[-1]):
+            if rows := dialect.fetch_on(connection, select, part[0], part[-1]):
                 numbers = np.fromiter(map(itemgetter(1), rows), np.int32)
-                self._texts[numbers] = np.fromiter(map(itemgetter(0), rows), object)
+                self._texts[numbers] = np.fromiter(
+                    dialect.decoded([row[0] for row in rows]), object
+                )
                 self._there[numbers] = True
 
     def has(self, numbers: np.ndarray) -> np.ndarray:

@@ -1,37 +1,26 @@
 """recsim's own ratings: one row a user and item."""
 
 import math
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sqlalchemy as sa
 
+from recsim.data.future import horizon, precedence
 from recsim.data.ids import IdKind
 from recsim.data.ratings import winning_rows
-from recsim.data.times import NO_TIME
 from recsim.store import dialects, schema
 from recsim.store.bulk.importing import Target
-from recsim.store.connections.database import Database
 from recsim.store.tables import erasures, keys, state
+from recsim.store.tables.records import bytes_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-HistoryRow = tuple[str, float | None, int]  # item key, rating, time
-
-# A rating beats a bare event. Between two of a sort the later time wins, then the later row.
-_NEWER = (
-    "({new[rating]} IS NOT NULL AND {old[rating]} IS NULL) OR "
-    "(({new[rating]} IS NOT NULL OR {old[rating]} IS NULL) AND "
-    "({old[time]} IS NULL OR {new[time]} >= {old[time]}))"
-)
-_OF_USER = f"user_id = (SELECT id FROM {schema.users.name} u WHERE u.key = ?)"
-# CROSS JOIN fixes SQLite's order of tables, whatever its statistics say.
-_HISTORY = (
-    f"SELECT i.key, r.rating, coalesce(r.time, {NO_TIME}) "
-    f"FROM {schema.users.name} u CROSS JOIN {schema.ratings.name} r "
-    f"CROSS JOIN {schema.items.name} i WHERE u.key = ? AND r.user_id = u.id AND i.id = r.item_id"
-)
+_IS_RATED = f"substr({{0}}, 9, 8) <> X'{np.array(math.nan, '<f8').tobytes().hex()}'"
+# What is happening now replaces any row, whatever its date, but a rating beats a bare event.
+_HAPPENING_NOW = f"({_IS_RATED.format('{new}')}) >= ({_IS_RATED.format('{old}')})"
 
 
 def rate(
@@ -51,8 +40,9 @@ def rate(
     (item_id,) = keys.numbers_of(connection, "item", [item[0]], item[1], hold=True)
     value = math.nan if rating is None else rating + 0.0
     record = user_id, item_id, value, state.now() if time is None else time
+    merge = _HAPPENING_NOW if time is None else _newer()
     records = np.array([record], schema.RATING)
-    dialects.of(connection).write_records(connection, schema.ratings, records, _NEWER)
+    dialects.of(connection).write_records(connection, schema.ratings, records, merge)
 
 
 def remove(connection: sa.Connection, user_key: str, item_key: str) -> bool:
@@ -66,23 +56,29 @@ def remove(connection: sa.Connection, user_key: str, item_key: str) -> bool:
     return connection.execute(removal).rowcount > 0
 
 
-def history(database: Database, user_key: str) -> list[HistoryRow]:
-    return database.fetch(_HISTORY, user_key)
+def _newer() -> str:
+    return _newer_before(horizon())
 
 
-def packed_history(database: Database, user_key: str) -> np.ndarray:
-    """The fastest way to the same rows, as `schema.RATING` records."""
-    if not keys.can_be_stored(user_key):
-        return np.empty(0, schema.RATING)
-    return database.dialect.read_records(database.fetch, schema.ratings, _OF_USER, user_key)
+@lru_cache(1)
+def _newer_before(last: int) -> str:
+    """`winning_rows` in SQL: a rating beats a bare event, then the later time, then the new row."""
+    limit = ", ".join(f"X'{byte:02x}'" for byte in last.to_bytes(8)[:4])
+
+    def rank(packed: str) -> str:
+        top, *rest = bytes_of(schema.RATING, "time", packed)
+        # A time before 1970 has a top byte of FF, and NO_TIME has 80.
+        is_believable = f"{top} > X'80' OR ({top}, {', '.join(rest[:3])}) <= ({limit})"
+        flags = _IS_RATED.format(packed), is_believable, f"{top} < X'80'"
+        return f"({', '.join([*flags, top, *rest])})"
+
+    return f"{rank('{new}')} >= {rank('{old}')}"
 
 
 def _distinct(records: np.ndarray) -> np.ndarray:
-    pairs = (
-        records["user_id"].astype(np.int64) * (int(records["item_id"].max()) + 1)
-        + records["item_id"]
-    )
-    return records.take(winning_rows(pairs, records["rating"], records["time"])[1])
+    items = records["item_id"]
+    pairs = records["user_id"].astype(np.int64) * (int(items.max()) + 1) + items
+    return records.take(winning_rows(pairs, records["rating"], precedence(records["time"]))[1])
 
 
 def _plain_columns(batch: "pd.DataFrame") -> dict[str, np.ndarray]:
@@ -94,4 +90,4 @@ def _plain_columns(batch: "pd.DataFrame") -> dict[str, np.ndarray]:
     }
 
 
-TARGET = Target(schema.ratings, _NEWER, _distinct, _plain_columns)
+TARGET = Target(schema.ratings, _newer, _distinct, _plain_columns)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from recsim.arrays.sorting import group
 from recsim.data.cells import MAX_COUNT
+from recsim.data.future import believable
 from recsim.data.ids import IdKind, encode
 from recsim.data.searches import ABSENT, SearchLog
 from recsim.data.times import NO_TIME
@@ -18,12 +19,15 @@ from recsim.store.bulk.scanning import scan
 from recsim.store.dialects.base import KEEP
 from recsim.store.schema import queries, searches
 from recsim.store.tables import erasures, keys, state
+from recsim.store.tables.records import bytes_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # Two logs that hold the same row tell of the same searches, so their counts don't add up.
-_MORE = "{new[count]} >= {old[count]}"
+_MORE = " >= ".join(
+    f"({', '.join(bytes_of(schema.SEARCH, 'count', packed))})" for packed in ("{new}", "{old}")
+)
 _FIELDS = {name: schema.SEARCH[name] for name in schema.SEARCH.names or ()}
 _KEY = searches.primary_key.columns.keys()
 
@@ -58,8 +62,9 @@ def log(
     dialect = dialects.of(connection)
     for record in np.split(records, len(records)):
         if not dialect.write_records(connection, searches, record, KEEP):
-            same = sa.select(searches.c["count"]).filter_by(**{n: record[n].item() for n in _KEY})
-            record["count"] = min((connection.scalar(same.with_for_update()) or 0) + 1, MAX_COUNT)
+            same = sa.select(searches.c.packed).filter_by(**{n: record[n].item() for n in _KEY})
+            stored = np.frombuffer(connection.scalar(same.with_for_update()) or b"", schema.SEARCH)
+            record["count"] = min(int(stored["count"].sum()) + 1, MAX_COUNT)
             dialect.write_records(connection, searches, record, _MORE)
 
 
@@ -100,7 +105,7 @@ def read(
         item=columns["item_id"],
         user=np.maximum(columns["user_id"], ABSENT, out=columns["user_id"]),
         session=columns["session"],
-        time=columns["time"],
+        time=believable(columns["time"]),
         results=columns["results"],
         count=columns["count"],
     )
@@ -136,4 +141,4 @@ def _plain_columns(batch: "pd.DataFrame") -> dict[str, np.ndarray]:
     return plain | {"session": numbers[sessions.codes]}
 
 
-TARGET = Target(searches, _MORE, _distinct, _plain_columns)
+TARGET = Target(searches, lambda: _MORE, _distinct, _plain_columns)

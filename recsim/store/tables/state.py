@@ -13,7 +13,6 @@ from recsim.data.times import MICROSECOND, NO_TIME
 from recsim.errors import InputError
 from recsim.store.schema import KEYS_OF, state
 
-REVISION = f"SELECT number FROM {state.name} WHERE name = 'revision'"
 _ROW = sa.select(state).where(state.c.name == sa.bindparam("name"))
 _YEAR_1973 = 10**14  # A number of days, taken for a Unix time, falls before it.
 

@@ -1,0 +1,84 @@
+"""Keep each rating and search once, in `packed`, and let blocks be followed as they change.
+
+MySQL commits each statement by itself, so every step looks whether it is still to do.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+# The columns that repeat a field of `packed`, with that field's first byte and size.
+RATING_KEY = {"user_id": (0, 4), "item_id": (4, 4)}
+SEARCH_KEY = {
+    "user_id": (0, 4),
+    "query_id": (4, 4),
+    "time": (8, 8),
+    "item_id": (16, 4),
+    "session": (20, 8),
+    "results": (28, 4),
+}
+
+
+def upgrade() -> None:
+    _keep_only_packed("recsim_ratings", RATING_KEY, 24, ["rating", "time"])
+    _keep_only_packed("recsim_searches", SEARCH_KEY, 36, ["count"])
+    revision = sa.Column("revision", sa.BigInteger, nullable=False, server_default="0")
+    _add_indexed_column("recsim_blocked", revision)
+    # Last, so that it commits together with the version number.
+    op.execute("INSERT INTO recsim_state (name, number) VALUES ('unblocked', 0)")
+
+
+def _keep_only_packed(table: str, key: dict[str, Any], size: int, copies: list[str]) -> None:
+    if _names("get_columns", table, unseen=copies).isdisjoint(copies):
+        return
+    check = f"CONSTRAINT {table}_packed CHECK ({_agreement(key, size)})"
+    if op.get_context().dialect.name != "sqlite":
+        drops = "".join(f"DROP COLUMN {name}, " for name in copies)
+        op.execute(f"ALTER TABLE {table} {drops}ADD {check}")
+        return
+    names = ", ".join(key)
+    columns = (f"{name} {'INTEGER' if key[name][1] == 4 else 'BIGINT'} NOT NULL" for name in key)
+    op.execute(
+        f"CREATE TABLE {table}_new ({', '.join(columns)}, packed BLOB NOT NULL, "
+        f"PRIMARY KEY ({names}), {check}) WITHOUT ROWID"
+    )
+    op.execute(f"INSERT INTO {table}_new SELECT {names}, packed FROM {table}")
+    op.execute(f"DROP TABLE {table}")
+    op.execute("PRAGMA legacy_alter_table = ON")  # Or a view on the table would stop the renaming.
+    op.execute(f"ALTER TABLE {table}_new RENAME TO {table}")
+    op.execute("PRAGMA legacy_alter_table = OFF")
+
+
+def _agreement(key: dict[str, Any], size: int) -> str:
+    """True where each key column equals its little-endian field."""
+    dialect, terms = op.get_context().dialect.name, [f"length(packed) = {size}"]
+    for name, (first, length) in key.items():
+        field = f"substr(packed, {first + 1}, {length})"
+        if dialect == "postgresql":
+            type_ = "int4" if length == 4 else "int8"
+            parts = (f"(get_byte(packed, {first + n})::{type_} << {8 * n})" for n in range(length))
+            terms.append(f"({' | '.join(parts)}) = {name}")
+        elif dialect == "sqlite":
+            parts = (f"{name} >> {8 * n} & 255" for n in range(length))
+            terms.append(f"hex({field}) = printf('{'%02X' * length}', {', '.join(parts)})")
+        else:
+            terms.append(f"reverse({field}) = right(unhex(lpad(hex({name}), 16, '0')), {length})")
+    return " AND ".join(terms)
+
+
+def _add_indexed_column(table: str, column: sa.Column[Any]) -> None:
+    if column.name not in _names("get_columns", table):
+        op.add_column(table, column)
+    if (index := f"{table}_{column.name}") not in _names("get_indexes", table):
+        op.create_index(index, table, [column.name])
+
+
+def _names(question: str, table: str, unseen: Any = ()) -> set[str]:
+    """`unseen` is the answer while the SQL is only being printed."""
+    if op.get_context().as_sql:
+        return set(unseen)
+    return {found["name"] for found in getattr(sa.inspect(op.get_bind()), question)(table)}

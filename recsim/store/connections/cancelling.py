@@ -1,0 +1,63 @@
+"""Ending a read that nobody waits for any more, so that it gives its connection back."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from recsim.errors import DatabaseError
+from recsim.store import dialects
+
+Result = TypeVar("Result")
+
+
+class _Thread(threading.local):
+    work: "Cancellable | None" = None
+
+
+_this_thread = _Thread()
+
+
+class Cancellable:
+    """Database work that runs on one thread, and can be cancelled from another."""
+
+    cancelled = False
+    _using: tuple[sa.Engine, Any] | None = None
+
+    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        _this_thread.work = self
+        try:
+            return function(*arguments)
+        finally:
+            _this_thread.work = None
+
+    def cancel(self) -> None:
+        """It may wait for the server."""
+        self.cancelled = True
+        if using := self._using:
+            with suppress(Exception):  # The statement then ends in its own time.
+                dialects.of(using[0]).interrupt(*using)
+
+
+def using(engine: sa.Engine, driver: Any) -> None:
+    """Note this thread's connection, before its statements. Cancelled work goes no further."""
+    # Closing the connection of a database in memory would lose it.
+    if (work := _this_thread.work) and not dialects.of(engine).in_memory(engine.url):
+        work._using = engine, driver
+        if work.cancelled:
+            work._using = None
+            raise DatabaseError("The read was cancelled.")
+
+
+def is_cancelled() -> bool:
+    return bool((work := _this_thread.work) and work.cancelled)
+
+
+def may_be_interrupted() -> bool:
+    """After the statements. If so, close the connection: the cancel could hit its next user."""
+    if not (work := _this_thread.work) or not work._using:
+        return False
+    work._using = None
+    return work.cancelled
