@@ -7,6 +7,7 @@ import pytest
 
 import recsim
 from tests.queries.logs import DAY, searched, visited
+from tests.store.helpers import content_of
 
 TENTS = searched("tent", "A") + searched("shelter", "A")
 
@@ -57,7 +58,7 @@ def test_held_back_text_is_nowhere_in_a_build_its_answers_or_the_log(
         assert suggested(rec, "tent zebrafish") == ["tent", "shelter"]
         assert rec.explain_query("tent", "tent zebrafish") is None
         cached = [path.read_bytes() for path in build_cache.rglob("*") if path.is_file()]
-    everything = b"".join([*sqlite_store.build_chunks(build), *cached, repr(said).encode()])
+    everything = b"".join([content_of(sqlite_store, build), *cached, repr(said).encode()])
     assert b"shelter" in everything
     assert [secret for secret in secrets if secret.encode() in everything] == []
 
