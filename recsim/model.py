@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from recsim.config import ConfigSource, load_config
 from recsim.data.histories import History
 from recsim.data.vocabulary import UNKNOWN
 from recsim.errors import InputError
+from recsim.files import DataSource
 from recsim.ranking.batches import Audience, rank_in_blocks
 from recsim.ranking.exclusions import Exclusions
 from recsim.ranking.questions import Questions
@@ -34,19 +36,19 @@ class Model(Questions):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. It replaces an older one in one step, even while that is loaded."""
-        with replacing(path) as temporary, temporary.open("wb") as file:
+        with replacing(_checked_path(path)) as temporary, temporary.open("wb") as file:
             file.writelines(archive.pack(self.parts.sections))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
-        """Map a saved model into memory, and compile what its answers need.
+        """Read a saved model into memory, and compile what its answers need.
 
         >>> recsim.fit(ratings).save("shop.recsim")
         >>> recsim.Model.load("shop.recsim")
         <recsim.Model: 3 users, 3 items>
         """
-        try:
-            parts = BuildContents.map(path)
+        try:  # Mapped, a file that is copied over would kill the process.
+            parts = BuildContents.unpack(Path(_checked_path(path)).read_bytes(), str(path))
         except OSError as error:
             raise InputError(f"Can't read {path}: {error.strerror}.") from error
         warm_up(parts)
@@ -80,11 +82,12 @@ class Model(Questions):
 
 
 def fit(
-    ratings: Any,
+    ratings: DataSource | None,
     config: ConfigSource = None,
-    items: Any = None,
-    searches: Any = None,
+    items: DataSource | None = None,
+    searches: DataSource | None = None,
     *,
+    events: DataSource | None = None,
     dask: Any = None,
 ) -> Model:
     """Build a model with no database. Each source is a path, a DataFrame, rows or None.
@@ -92,7 +95,12 @@ def fit(
     >>> recsim.fit([("ann", "tent", 5), ("bob", "tent", 4)])
     <recsim.Model: 2 users, 1 items>
     """
-    from recsim.files.collect import collect_items, collect_ratings, collect_searches
+    from recsim.files.collect import (
+        collect_events,
+        collect_items,
+        collect_ratings,
+        collect_searches,
+    )
 
     config = load_config(config)
     parts = fit_build(
@@ -101,6 +109,14 @@ def fit(
         None if items is None else collect_items(items),
         None if searches is None else collect_searches(searches),
         workers=Workers(config.threads, dask),
+        events=None if events is None else collect_events(events),
     )
     warm_up(parts)
     return Model(parts)
+
+
+def _checked_path(path: object) -> str | os.PathLike[str]:
+    """`open` would take a number or True for a file descriptor, and close it."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f'path={path!r} is not a path. Give one such as "shop.recsim".')
+    return path

@@ -19,6 +19,7 @@ LAYERS = [
         "similarity",
         "clustering",
         "metrics",
+        "scoring",
         "sources",
         "prediction",
         "queries",

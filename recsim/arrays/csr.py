@@ -25,6 +25,19 @@ class Csr(NamedTuple):
         indices = matrix.indices.astype(np.int32, copy=False)
         return cls(matrix.indptr.astype(np.int64), indices, np.asarray(matrix.data, np.float32))
 
+    @classmethod
+    def empty(cls, rows: int) -> "Csr":
+        return cls(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+
+    @classmethod
+    def identity(cls, size: int) -> "Csr":
+        return cls(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size, np.float32))
+
+    def heads(self, count: int) -> "Csr":
+        """A copy of the first entries of each row."""
+        indptr, kept = entries_of(self.indptr[:-1], np.minimum(self.lengths(), count))
+        return Csr(indptr, self.indices[kept], self.values[kept])
+
     def row(self, position: int) -> tuple[np.ndarray, np.ndarray]:
         span = slice(self.indptr.item(position), self.indptr.item(position + 1))
         return self.indices[span], self.values[span]

@@ -8,10 +8,13 @@ import numpy as np
 from recsim.build import archive
 from recsim.build.contents import BuildContents
 from recsim.config import Config
+from recsim.data.vocabulary import UNKNOWN
+from recsim.scoring.many import rank_many
 
 Info = dict[str, Any]
 
 _WATCHED_COUNTS = {"ratings": "ratings", "covered_items": "items with a neighbour"}
+_SAMPLED_USERS, _LEAST_USERS = 1_000, 100
 _MAY_HOLD_NAN = ("core.history_values", "attributes.")  # There, it means "none".
 
 
@@ -26,12 +29,62 @@ def describe(parts: BuildContents) -> Info:
         "counts": counts,
         "parts": parts.optional_parts(),
         "ranking": parts.item_neighbours.measure,
+        "learned": parts.item_neighbours.learned,
+        "accuracy": parts.item_neighbours.accuracy,
+        "lists": _spread_of_lists(parts),
         "feedback": parts.feedback.kind,
         "feedback_description": parts.feedback.describe(),
         "searches": parts.related and parts.related.summary,
         "settings": parts.settings,
         "notes": parts.notes,
     }
+
+
+def _spread_of_lists(parts: BuildContents) -> Info | None:
+    """How varied a sample of users' top tens are."""
+    users = np.flatnonzero(np.diff(parts.histories.indptr))
+    if not len(users):
+        return None
+    sample = parts.histories.take(users[parts.users.lots()[users].argsort()[:_SAMPLED_USERS]])
+    many, everything = parts.item_neighbours.terms_of_many(sample), np.ones(len(parts.items), bool)
+    lists = rank_many(
+        many, (sample.indptr, sample.items), parts.popularity[1:], everything, 10
+    ).items
+    counts = np.unique(lists[lists != UNKNOWN], return_counts=True)[1]
+    return {
+        "users": len(lists),
+        "items": len(counts),
+        "commonest": int(counts.max(initial=0)) / len(lists),
+    }
+
+
+def _collapses(new: Info, live: Info, config: Config) -> Iterator[str]:
+    """Other settings may mean other lists. A build by release 0.1.0 has neither figure."""
+    if any(
+        new["settings"].get(table) != live["settings"].get(table) for table in ("items", "events")
+    ):
+        return
+    kept = 1 - config.job.max_loss
+    before, now = live.get("lists"), new["lists"]
+    if (
+        before
+        and now
+        and before["users"] >= _LEAST_USERS
+        and now["items"] < kept**2 * before["items"]
+    ):
+        yield (
+            f"The top tens of {now['users']:,} users hold only {now['items']:,} different items, "
+            f"and {before['items']:,} in the live build."
+        )
+    before, now = live.get("accuracy"), new["accuracy"]
+    if (
+        before
+        and now
+        and before["low"]
+        and now["high"] is not None
+        and now["high"] < kept * before["low"]
+    ):
+        yield f"Held-out NDCG@10 is {now['ndcg']:.3f}, down from {before['ndcg']:.3f}."
 
 
 def problems(parts: BuildContents, new: Info, live: Info | None, config: Config) -> Iterator[str]:
@@ -48,6 +101,7 @@ def problems(parts: BuildContents, new: Info, live: Info | None, config: Config)
         before, now = live["counts"][count], new["counts"][count]
         if now < (1 - config.job.max_loss) * before:
             yield f"The build has {now:,} {what}, and the live one has {before:,}."
+    yield from _collapses(new, live, config)
     inferred = config.feedback == "auto" and live["counts"]["ratings"] and new["counts"]["ratings"]
     if inferred and new["feedback"] != live["feedback"]:
         yield (

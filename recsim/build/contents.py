@@ -10,8 +10,9 @@ import numpy as np
 
 from recsim.build import archive, attributes
 from recsim.build.archive import StoredSection
+from recsim.data.activity import RATED, Activity, Kinds
 from recsim.data.feedback import Feedback
-from recsim.data.histories import Histories
+from recsim.data.histories import NO_ACTIVITY, Histories
 from recsim.errors import DamagedBuildError, NotBuiltError
 from recsim.neighbourhood.moments import Clock
 from recsim.neighbourhood.recency import Recency
@@ -25,6 +26,7 @@ from recsim.sources.protocol import Core, Source
 _OTHER_PARTS = popular.PART, attributes.PART, predictor.PART, queries.PART
 PARTS = SOURCES | {part.name: part for part in _OTHER_PARTS}
 _CORE, _ITEM_NUMBERS = "core", "item numbers"
+_ACTIVITY = ("indptr", "items", "kinds", "seconds")
 _VERSIONS = {_CORE: 1, _ITEM_NUMBERS: 1} | {name: part.version for name, part in PARTS.items()}
 
 
@@ -49,8 +51,19 @@ class BuildContents:
         self.feedback = Feedback(**stored["feedback"])
         self.recency = Recency(stored["recency"], Clock(**stored["clock"]))
         names = "indptr", "items", "levels", "values"
-        self.histories = Histories(*(stored[f"history_{name}"] for name in names))
-        core = Core(self.users, self.items, self.feedback, self.recency, self.histories)
+        activity = NO_ACTIVITY
+        if "activity_items" in stored:
+            activity = Activity(*(stored[f"activity_{name}"] for name in _ACTIVITY))
+        self.histories = Histories(
+            *(stored[f"history_{name}"] for name in names), activity=activity
+        )  # type: ignore[misc]
+        self.kinds = Kinds(
+            self.feedback, stored.get("own_types", ()), stored.get("usual_kind", RATED)
+        )
+        self.guests = frozenset(
+            map(str, self.settings.get("events", {}).get("anonymous_users", ()))
+        )
+        core = Core(self.users, self.items, self.feedback, self.kinds, self.recency, self.histories)
         self.built = {name: PARTS[name].read(known[name], core) for name in PARTS if name in known}
         self.popularity: popular.Popularity = self.built["popular"]
         self.item_neighbours: ItemNeighbours = self.built["items"]
@@ -104,7 +117,11 @@ def core_section(core: Core, settings: dict[str, Any], notes: list[str]) -> Stor
         "history_items": core.histories.items,
         "history_levels": core.histories.levels,
         "history_values": core.histories.values,
+        "own_types": list(core.kinds.own_types),
+        "usual_kind": core.kinds.usual,
         "settings": settings,
         "notes": notes,
     }
+    if (activity := core.histories.activity) is not NO_ACTIVITY:
+        content |= {f"activity_{name}": getattr(activity, name) for name in _ACTIVITY}
     return StoredSection(_CORE, _VERSIONS[_CORE], content, required=True)

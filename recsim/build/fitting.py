@@ -1,6 +1,5 @@
 """From ratings, items and searches to a build's parts."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,17 +7,20 @@ import numpy as np
 
 from recsim.build.archive import StoredSection
 from recsim.build.contents import PARTS, BuildContents, core_section
+from recsim.build.interactions import Ids, interactions_of, kinds_of, over_same_ids
+from recsim.build.oddities import oddities
 from recsim.config import Config
 from recsim.data.catalogue import Catalogue
+from recsim.data.events import EventLog
 from recsim.data.feedback import infer_feedback
-from recsim.data.histories import Histories
-from recsim.data.ids import IdKind, fits
+from recsim.data.future import believable
 from recsim.data.ratings import Ratings
 from recsim.data.searches import SearchLog
+from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import Vocabulary
-from recsim.errors import InputError
+from recsim.neighbourhood.moments import Clock
 from recsim.neighbourhood.recency import Recency
-from recsim.neighbourhood.time_evidence import EXACT_TIMES, weigh_times
+from recsim.neighbourhood.time_evidence import EXACT_TIMES, clock_for_learning, weigh_times
 from recsim.runtime.progress import log
 from recsim.runtime.workers import Workers
 from recsim.sources.protocol import Core, Training
@@ -31,61 +33,77 @@ def fit_build(
     searches: SearchLog | None = None,
     blocked: frozenset[str] = frozenset(),
     workers: Workers | None = None,
+    *,
+    events: EventLog | None = None,
 ) -> BuildContents:
-    workers = workers or Workers(config.threads)
-    ratings = _with_all_items(ratings, catalogue, searches)
-    feedback = infer_feedback(ratings.values, config.feedback, config.dislike_below)
+    workers, learns = workers or Workers(config.threads), config.items.learns
+    ratings = replace(ratings, times=None if ratings.times is None else believable(ratings.times))
+    if events and events.time is not None:
+        events = replace(events, time=believable(events.time))
+    events = _in_window(events, config.events.window_start())
+    more_items: list[Ids] = []
+    if catalogue:
+        more_items.append(("items", catalogue.keys, catalogue.kind))
+    if searches:
+        more_items.append(("searches", searches.item_keys, searches.item_kind))
+    ratings, events = over_same_ids(ratings, events, more_items)
+    counts = ratings.counts and config.feedback == "auto"
+    feedback = infer_feedback(
+        ratings.values, "counts" if counts else config.feedback, config.dislike_below
+    )
     ratings = replace(ratings, values=feedback.clean(ratings.values))
-    liked = feedback.liked(ratings.values)
-    weighs_times = config.items.measure in ("auto", "timeline")
-    evidence = weigh_times(ratings, liked) if weighs_times else EXACT_TIMES
+    kinds, users = kinds_of(ratings, events, feedback), len(ratings.users)
+    clock = clock_for_learning(ratings, feedback.liked(ratings.values)) if learns else Clock()
+    found = interactions_of(
+        ratings, events, kinds, clock, config.events.guests(), workers, in_order=learns
+    )
+    notes = list(oddities(found, ratings, events, catalogue, config))
+    del events
+    with_guests = found.ratings(ratings, len(found.lots))
+    ratings, liked = with_guests if len(found.lots) == users else found.ratings(ratings, users)
+
+    evidence = EXACT_TIMES._replace(clock=clock)
+    if config.items.measure in ("auto", "timeline") and not learns:
+        evidence = weigh_times(*with_guests)
     recency = Recency.falling(config.items.resolved(timed=evidence.ordered).recency, evidence.clock)
-    levels = recency.levels(ratings.indptr, ratings.times, liked, workers.local)
-    histories = Histories(ratings.indptr, ratings.indices, levels, ratings.values)
-    core = Core(ratings.users, ratings.items, feedback, recency, histories)
+    histories = found.histories(users, recency, workers)
+    core = Core(ratings.users, ratings.items, feedback, kinds, recency, histories)
     columns = _by_position(catalogue, ratings.items)
-    data = Training(core, ratings, liked, evidence, columns, searches, blocked, config, workers, [])
-
-    sections = [
-        StoredSection(name, part.version, content, required=not part.if_missing)
-        for name, part in PARTS.items()
-        if (content := part.fit(data)) is not None
-    ]
-    if not any(PARTS[section.name].reads_values for section in sections):
-        core = core._replace(histories=replace(histories, values=None))
-    for note in data.notes:
-        log.warning(note)
-    return BuildContents([core_section(core, config.given(), data.notes), *sections])
-
-
-def _with_all_items(
-    ratings: Ratings, catalogue: Catalogue | None, searches: SearchLog | None
-) -> Ratings:
-    """The same ratings over a vocabulary that also holds catalogued and clicked items."""
-    others: list[tuple[str, list[str], IdKind]] = []
-    if catalogue and catalogue.keys:
-        others.append(("items", catalogue.keys, catalogue.kind))
-    if searches and searches.item_keys:
-        others.append(("searches", searches.item_keys, searches.item_kind))
-    if not others:
-        return ratings
-    kind = ratings.items.kind if len(ratings.items) else others[0][2]
-    for source, keys, own_kind in others:
-        if own_kind != kind:
-            _check_fit(source, keys, kind)
-    items, moved_to = ratings.items.union((key for _, keys, _ in others for key in keys), kind)
-    if items is ratings.items:
-        return ratings
-    return replace(ratings, items=items, indices=moved_to[ratings.indices])
-
-
-def _check_fit(source: str, keys: Iterable[str], kind: IdKind) -> None:
-    for key in keys:
-        if not fits(key, kind):
-            raise InputError(
-                f'{source}: the item id "{key}" is no {kind}, as the other item ids are. '
-                "Give all item ids as text."
+    data = Training(
+        core,
+        ratings,
+        liked,
+        with_guests,
+        found.activity,
+        found.lots,
+        evidence,
+        columns,
+        searches,
+        blocked,
+        config,
+        workers,
+        notes,
+        {},
+    )
+    sections = []
+    for name, part in PARTS.items():
+        if (content := part.fit(data)) is not None:
+            data.fitted[name] = content
+            sections.append(
+                StoredSection(name, part.version, content, required=not part.if_missing)
             )
+    if not any(PARTS[name].reads_values for name in data.fitted):
+        core = core._replace(histories=replace(histories, values=None))
+    for note in notes:
+        log.warning(note)
+    return BuildContents([core_section(core, config.given(), notes), *sections])
+
+
+def _in_window(events: EventLog | None, start: int | None) -> EventLog | None:
+    """None where no event is left. Those without a time are in every window."""
+    if events and start is not None and events.time is not None:
+        events = events.subset((events.time >= start) | (events.time == NO_TIME))
+    return events or None
 
 
 def _by_position(catalogue: Catalogue | None, items: Vocabulary) -> dict[str, list[Any]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +64,13 @@ class EventLog:
 
     def __len__(self) -> int:
         return len(self.item)
+
+    def subset(self, keep: np.ndarray) -> "EventLog":
+        """The rows under a boolean mask, over the same vocabularies."""
+        if keep.all():
+            return self
+        columns = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+        return replace(self, **{name: own[keep] for name, own in columns.items()})  # type: ignore[arg-type]
 
 
 class RecentEvents(NamedTuple):

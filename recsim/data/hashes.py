@@ -29,3 +29,12 @@ def hashes_of(keys: Iterable[str]) -> np.ndarray:
 def hashes_in(column: "pd.Categorical") -> np.ndarray:
     """Each row's hash; ABSENT where it has no key."""
     return np.append(hashes_of(column.categories.tolist()), ABSENT)[column.codes]
+
+
+def scrambled(numbers: np.ndarray) -> np.ndarray:
+    """uint64 lots that look random, and depend on nothing but each number (SplitMix64)."""
+    lots = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        lots ^= lots >> np.uint64(shift)
+        lots *= np.uint64(factor)
+    return lots ^ lots >> np.uint64(31)

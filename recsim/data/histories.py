@@ -7,10 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim.arrays.csr import entries_of
+from recsim.data.activity import Activity
 from recsim.data.vocabulary import UNKNOWN
 from recsim.runtime.compiled import read_only
 
 DISLIKE = 255  # In place of an age level.
+NO_ACTIVITY = Activity(
+    np.zeros(2, np.int64), *(np.empty(0, kind) for kind in ("i4", "u1", "u4"))
+).locked()
 
 
 class History(NamedTuple):
@@ -20,6 +24,7 @@ class History(NamedTuple):
     items: np.ndarray  # int32 positions, ascending
     levels: np.ndarray  # uint8 age levels, or DISLIKE
     values: np.ndarray | None  # float32, NaN for a bare event
+    activity: Activity = NO_ACTIVITY  # Kept only for a ranking that learns.
     unknown_items: Sequence[tuple[str, bool]] = ()  # Not in the build: key, and whether liked.
     erased_users: frozenset[int] = frozenset()  # Positions that can't be its neighbours.
 
@@ -44,6 +49,7 @@ class Histories:
     items: np.ndarray
     levels: np.ndarray
     values: np.ndarray | None  # Kept only for the parts of a build that read them.
+    activity: Activity = NO_ACTIVITY
 
     def of(self, row: int, user: int, erased_users: frozenset[int] = frozenset()) -> History:
         """The history in this row, as that of the build's `user`."""
@@ -51,13 +57,17 @@ class Histories:
             return NO_HISTORY
         span = slice(self.indptr.item(row), self.indptr.item(row + 1))
         values = None if self.values is None else self.values[span]
-        return History(user, self.items[span], self.levels[span], values, (), erased_users)
+        activity = NO_ACTIVITY if not len(self.activity.items) else self.activity.of(row)
+        return History(
+            user, self.items[span], self.levels[span], values, activity, (), erased_users
+        )
 
     def take(self, rows: np.ndarray) -> "Histories":
         """These rows' histories, without their values. A row of UNKNOWN has an empty one."""
         starts = self.indptr[rows]
         indptr, entries = entries_of(starts, (self.indptr[rows + 1] - starts).clip(0))
-        return Histories(indptr, self.items[entries], self.levels[entries], None).locked()
+        activity = self.activity.take(rows if len(self.activity.items) else np.zeros_like(rows))
+        return Histories(indptr, self.items[entries], self.levels[entries], None, activity).locked()
 
     def locked(self) -> "Histories":
         for array in self.indptr, self.items, self.levels, self.values:

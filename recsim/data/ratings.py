@@ -26,6 +26,7 @@ class Ratings:
     indices: np.ndarray  # int32
     values: np.ndarray  # float32; NaN for a bare event
     times: np.ndarray | None  # int64; None where no entry has one
+    counts: bool = False  # Whether the values came from a column whose name says that they count.
 
     def __len__(self) -> int:
         return len(self.indices)

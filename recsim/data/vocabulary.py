@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsim.data.hashes import scrambled
 from recsim.data.ids import FROM_KEY, IdKind, encode, fingerprint
 
 UNKNOWN = -1
@@ -100,6 +101,12 @@ class Vocabulary:
         """Like `keys`, in the caller's type."""
         keys = self.keys(positions)
         return keys if self.kind == "text" else list(map(FROM_KEY[self.kind], keys))
+
+    def lots(self) -> np.ndarray:
+        """A random uint64 for each key, which is the same in every vocabulary."""
+        lots = np.empty(len(self), np.uint64)
+        lots[self.owners] = scrambled(self.hashes)
+        return lots
 
     def union(self, keys: Iterable[str], kind: IdKind) -> tuple["Vocabulary", np.ndarray]:
         """This vocabulary with more keys, and the new position of each old one."""

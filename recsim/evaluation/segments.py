@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, diags_array
 
-from recsim.arrays.csr import Csr, entries_of
+from recsim.arrays.csr import Csr
 from recsim.clustering import cluster
 from recsim.clustering.samples import OUTLIER, sample_of
 from recsim.data.histories import DISLIKE
@@ -111,12 +111,11 @@ def _item_vectors(view: BuildView) -> tuple[csr_array, list[Any]]:
 
 
 def _nearest_links(graph: Csr) -> csr_array:
-    sizes = np.minimum(graph.lengths(), _NEIGHBOURS)
-    indptr, kept = entries_of(graph.indptr[:-1], sizes)
+    nearest, linked = graph.heads(_NEIGHBOURS), graph.lengths() > 0
     # An item ties with its best neighbour, or two that name only each other would share nothing.
-    own = np.zeros(len(sizes), np.float32)
-    own[sizes > 0] = graph.values[graph.indptr[:-1][sizes > 0]]
-    return Csr(indptr, graph.indices[kept], graph.values[kept]).to_scipy() + diags_array(own)
+    own = np.zeros(len(linked), np.float32)
+    own[linked] = graph.values[graph.indptr[:-1][linked]]
+    return nearest.to_scipy() + diags_array(own)
 
 
 def _user_vectors(view: BuildView) -> tuple[csr_array, list[Any]]:

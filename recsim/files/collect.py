@@ -1,5 +1,6 @@
 """Whole sources in memory, under the same rules as the store's."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,9 +38,10 @@ def collect_ratings(
     del batches
     users, user_positions = Vocabulary.of(user_keys, reader.user_kind or "text")
     items, item_positions = Vocabulary.of(item_keys, reader.item_kind or "text")
-    return ratings_from_columns(
+    ratings = ratings_from_columns(
         users, items, user_positions[user_codes], item_positions[item_codes], values, times
     )
+    return replace(ratings, counts=reader.holds_counts)
 
 
 def collect_events(

@@ -96,18 +96,27 @@ def scratch_for(indptr: np.ndarray) -> np.ndarray:
 def in_order(
     times: np.ndarray, liked: np.ndarray, start: int, end: int, clock: Clock, scratch: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The times of the likes among these entries, ascending, and the entries they belong to.
-
-    A merge sort without branches on the times: Numba's argsort would mispredict half of them.
-    """
-    when, entries, spare_when, spare_entries = scratch[0], scratch[1], scratch[2], scratch[3]
-    size, one = np.uint64(0), np.uint64(1)
+    """The times of the likes among these entries, ascending, and the entries they belong to."""
+    size = int(np.int64(0))
     for entry in range(np.uint64(start), np.uint64(end)):
         time = times[entry]
-        when[size] = clock.bulk_first if clock.bulk_first <= time <= clock.bulk_last else time
-        entries[size] = entry
-        size += np.uint64(liked[entry])
-    width = one
+        scratch[0, size] = clock.bulk_first if clock.bulk_first <= time <= clock.bulk_last else time
+        scratch[1, size] = entry
+        size += liked[entry]
+    return sort_by_key(scratch, size)
+
+
+@kernel
+def sort_by_key(scratch: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sort so many keys in the first row, stably, and their companions in the second with them.
+
+    A merge sort without branches on the keys: Numba's argsort would mispredict half of them.
+    """
+    when, entries, spare_when, spare_entries = scratch[0], scratch[1], scratch[2], scratch[3]
+    size, one, ascending = np.uint64(count), np.uint64(1), True
+    for at in range(1, count):
+        ascending &= when[at - 1] <= when[at]
+    width = size if ascending else one
     while width < size:
         last = np.uint64(0)
         while last < size:

@@ -21,6 +21,7 @@ _LEAST_IMPORT = 500  # Csr.
 _SLOWEST_ROW = 2 * SECOND
 _PAUSES = (3_600 * SECOND, 60 * SECOND, _SLOWEST_ROW)
 _SHORTEST_TELLING_HISTORY = 6  # In a shorter one, a lot too often draws the like before.
+_SORTED_SHARE = 0.6
 _LEAST_LIFT = 1.25
 _LEAST_ORDERED_SHARE = 0.01
 
@@ -57,6 +58,24 @@ def weigh_times(ratings: Ratings, liked: np.ndarray) -> Evidence:
     recent = times[(_STAIRS * len(times)).astype(np.intp)]
     recent[(clock.bulk_first <= recent) & (recent <= clock.bulk_last)] = clock.bulk_last
     return Evidence(clock, bool(ordered), recent)
+
+
+def clock_for_learning(ratings: Ratings, liked: np.ndarray) -> Clock:
+    """Learning finds out whether an order means anything, unless it is that of the ids."""
+    if ratings.times is None or ratings.times.max(initial=NO_TIME) == NO_TIME:
+        return Clock(SECOND)
+    sample, _, share = _sample_of_users(ratings, liked)
+    assert sample.times is not None
+    first, last = _import_period(sample, share)
+    inside = (first <= sample.times) & (sample.times <= last) & (sample.times != NO_TIME)
+    users, items, times = (
+        own[inside] for own in (sample.user_of_entries(), sample.indices, sample.times)
+    )
+    # Entries run by item, so in a file that was sorted by id, the times rise or fall with them.
+    steps = np.sign(np.diff(times)[np.diff(users) == 0])
+    by_id = abs(steps.sum()) > _SORTED_SHARE * np.count_nonzero(steps)
+    by_item = inside.any() and _time_taken(items, times - first) <= last - first
+    return Clock(SECOND, first, last) if by_id or by_item else Clock(SECOND)
 
 
 def count_likes(ratings: Ratings, liked: np.ndarray) -> np.ndarray:
@@ -117,6 +136,8 @@ def _import_period(sample: Ratings, share: float) -> tuple[int, int]:
     """
     assert sample.times is not None
     times = np.sort(sample.times[sample.times != NO_TIME])
+    if not len(times):
+        return NO_TIME, NO_TIME
     gaps = np.diff(times)
     for pause in _PAUSES:
         edges = np.concatenate([[0], np.flatnonzero(gaps > pause) + 1, [len(times)]])

@@ -1,5 +1,7 @@
 """From a history that has been fetched to its lists and their explanations."""
 
+from itertools import repeat
+
 import numpy as np
 
 from recsim.data.histories import NO_ITEMS, History
@@ -9,13 +11,19 @@ from recsim.limits import MAX_N, check_count
 from recsim.ranking.rules import Rules, Tier
 from recsim.ranking.view import BuildView, scored
 from recsim.runtime.compiled import read_only
+from recsim.scoring.terms import NOTHING_AGAIN
+from recsim.sources.items import ItemNeighbours
 
 # With fewer likes, an item's neighbours are just whatever else those few users liked.
 _FEW_LIKES = 3
 
 
-def recommend(rules: Rules, history: History, method: str, include_seen: bool) -> list[Scored]:
+def recommend(
+    rules: Rules, history: History, method: str, include_seen: bool | None
+) -> list[Scored]:
     terms = rules.view.source(method).terms(history)
+    if include_seen is not None and not include_seen:
+        terms = terms._replace(again=NOTHING_AGAIN)
     skip = history.disliked_items() if include_seen else history.items
     unknown = [key for key, liked in history.unknown_items if not (liked and include_seen)]
     return rules.make_list([([terms], method)], skip, unknown)
@@ -39,7 +47,7 @@ def similar_items(rules: Rules, key: str, method: str) -> list[Scored]:
 def similar_users(view: BuildView, history: History, n: int) -> list[Scored]:
     n = check_count("n", n, MAX_N)
     users, scores = view.parts.need("users").nearest(history)
-    return list(scored(view.parts.users.ids(users[:n].tolist()), scores[:n], "users"))
+    return list(scored(view.parts.users.ids(users[:n].tolist()), scores[:n], repeat("users")))
 
 
 def explain(view: BuildView, history: History, key: str, method: str) -> list[Scored]:
@@ -48,10 +56,23 @@ def explain(view: BuildView, history: History, key: str, method: str) -> list[Sc
     if item == UNKNOWN or not view.shown[item]:
         return []
     causes, amounts = source.explain(history, item)
+    terms, entries = source.terms(history), []
+    if len(own := np.flatnonzero(terms.again.items == item)):
+        amounts = amounts * terms.again.factors[own] * (amounts.sum() > 0)
+        entries.append(Scored(view.item_id(item), terms.again.amounts[own].item(), "again"))
+    elif isinstance(source, ItemNeighbours) and source.blend:
+        floor = terms.floor.by_item.item(item) if len(terms.floor.items) else 0.0
+        if amounts.sum() + floor <= 0:  # Then only the fallback offers it.
+            _, order, shares = view.parts.popularity
+            amounts, floor = amounts * 0, shares[order == item].item()
+        if floor > amounts.sum():
+            entries.append(Scored(None, floor, "popular"))
+        elif floor:  # As with its trend, the item's own appeal lifts each of the reasons.
+            amounts = amounts * (1 + floor / amounts.sum())
     if source.explains_by_users:
-        entries = list(scored(view.parts.users.ids(causes.tolist()), amounts, method))
+        entries += scored(view.parts.users.ids(causes.tolist()), amounts, repeat(method))
     else:
         shown = view.shown[causes]
-        entries = list(view.scored_items((causes[shown], amounts[shown]), method))
+        entries += scored(map(view.item_id, causes[shown].tolist()), amounts[shown], repeat(method))
         entries.append(Scored(None, float(amounts[~shown].sum()), method))
     return sorted((entry for entry in entries if entry.score), key=lambda entry: -entry.score)

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import numpy as np
 
 from recsim.build.contents import BuildContents
-from recsim.data.cells import checked_rating
 from recsim.data.histories import NO_HISTORY, NO_ITEMS, History
-from recsim.data.ids import Id, key_of, keys_of
+from recsim.data.ids import Id, key_of
 from recsim.data.scored import Scored
-from recsim.data.times import NO_TIME
 from recsim.errors import InputError
 from recsim.limits import MAX_N, check_count
 from recsim.queries.related import QueryCluster, RelatedSearches, ScoreParts
@@ -20,14 +18,13 @@ from recsim.ranking.batches import Audience
 from recsim.ranking.exclusions import Exclusions
 from recsim.ranking.rules import Ids, Rules, Where
 from recsim.ranking.view import BuildView
+from recsim.ranking.visitors import Visit, visitor_history
 from recsim.runtime.workers import Workers
+from recsim.scoring.terms import Terms
 from recsim.sources import Method
-from recsim.sources.protocol import Terms
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Visit = Ids | Mapping[Any, float | None]
 
 
 class QueryRanking(TypedDict, total=False):
@@ -76,12 +73,14 @@ class Questions(ABC):
         history: Visit = None,
         max_per: Mapping[str, int] | None = None,
         offset: int = 0,
-        include_seen: bool = False,
+        include_seen: bool | None = None,
     ) -> list[Scored]:
-        """The best n items for a user, or for a visitor's `history` (ids, or ids to ratings).
+        """The best n items for a user, or for a visitor's `history`.
 
+        A history is ids or (id, type) pairs, oldest first, or a mapping of ids to ratings.
         `allow`, `deny` and `where` filter before the cut. `max_per={"brand": 2}` caps each value
-        of an attribute, and `offset` pages. `include_seen` offers liked items again.
+        of an attribute, and `offset` pages. `include_seen=True` offers liked items again, and
+        `False` only items that the user has never touched.
 
         >>> [entry.id for entry in recsim.fit(ratings).recommend("cy")]
         ['stove', 'lamp']
@@ -119,15 +118,15 @@ class Questions(ABC):
         'ann'
         """
         view = self._view()
-        return lists.similar_users(view, self._history(view, key_of(user)), n)
+        return lists.similar_users(view, self._asker(view, user, None), n)
 
     def explain(
         self, user: Id | None, item: Id, method: Method = "items", *, history: Visit = None
     ) -> list[Scored]:
         """What each past item adds to the item's score, largest first.
 
-        Hidden past items share one entry, whose id is None. With `method="users"` the entries are
-        the neighbours who like it.
+        Hidden past items share one entry, whose id is None, and so does the item's popularity
+        where that is the main reason. With `method="users"` the entries are the neighbours.
 
         >>> [entry.id for entry in recsim.fit(ratings).explain("cy", "stove")]
         ['tent']
@@ -262,18 +261,13 @@ class Questions(ABC):
     def _asker(
         self, view: BuildView, user: Id | None, history: Visit, asked_about: Collection[str] = ()
     ) -> History:
-        if history is None:
-            return NO_HISTORY if user is None else self._history(view, key_of(user), asked_about)
-        if user is not None:
-            raise InputError("Give a user or a history, not both.")
-        ratings: dict[str, float | None]
-        if isinstance(history, Mapping):
-            ratings = {key_of(item): checked_rating(value) for item, value in history.items()}
-        elif getattr(getattr(history, "index", None), "inferred_type", None) == "string":
-            raise InputError("history: for a Series of ratings by item, give series.to_dict().")
-        else:
-            ratings = dict.fromkeys(keys_of(history, "history"))
-        return view.history_of([(key, rating, NO_TIME) for key, rating in ratings.items()])
+        if history is not None:
+            if user is not None:
+                raise InputError("Give a user or a history, not both.")
+            return visitor_history(view, history)
+        if user is None or (key := key_of(user)) in view.parts.guests:
+            return NO_HISTORY
+        return self._history(view, key, asked_about)
 
 
 def _searches(view: BuildView) -> tuple[RelatedSearches | None, frozenset[str]]:

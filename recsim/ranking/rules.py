@@ -11,15 +11,17 @@ from recsim.data.ids import FROM_KEY, Id, fingerprint, fits, keys_of
 from recsim.data.scored import Scored
 from recsim.data.vocabulary import UNKNOWN
 from recsim.limits import MAX_N, check_count
-from recsim.ranking.buffer import draw_in_order
 from recsim.ranking.view import BuildView
 from recsim.runtime.compiled import read_only
-from recsim.sources.protocol import Scores, Terms
+from recsim.scoring.buffer import Drawn, draw_in_order
+from recsim.scoring.terms import Terms
 
 Ids = Iterable[Id] | Id | None
 Where = Mapping[str, Any] | None
 # Terms to add up, and the source that the entries name. A short list goes on to the next tier.
 Tier = tuple[list[Terms], str]
+
+_NOTHING = np.empty(0, np.int32)
 
 
 class Rules:
@@ -67,20 +69,21 @@ class Rules:
 
     def runs(
         self, tiers: list[Tier], eligible: np.ndarray, skip: np.ndarray, n: int
-    ) -> list[tuple[Scores, str]]:
+    ) -> list[tuple[Drawn, str]]:
         """Up to n positions in all: a run from each tier that is needed, then popular items."""
-        buffer = self.view.buffer()
-        runs = []
+        buffer, runs, listed = self.view.buffer(), [], _NOTHING
         for terms, source in tiers:
-            ranked = buffer.best(terms, eligible, skip, n)
-            runs.append((ranked, source))
-            n -= len(ranked[0])
-            if n == 0:
+            if len(listed):
+                skip = read_only(np.concatenate((skip, listed)))
+            drawn = buffer.best(terms, eligible, skip, n, self.fallback)
+            runs.append((drawn, source))
+            listed = drawn[0]
+            if (n := n - len(listed)) == 0:
                 break
-            skip = read_only(np.concatenate((skip, ranked[0])))
         if n and self.fallback:
             _, order, shares = self.view.parts.popularity
-            runs.append((draw_in_order(order, shares, eligible, skip, n, buffer.totals), "popular"))
+            items, scores = draw_in_order(order, shares, eligible, skip, listed, n, buffer.totals)
+            runs.append(((items, scores, np.zeros(len(items), np.uint8)), "popular"))
         self.view.release(buffer)
         return runs
 
@@ -109,14 +112,17 @@ class Rules:
         while True:
             depth = 4 * (self.end - len(entries))
             runs = self.runs(tiers, eligible, skip, depth)
-            for (items, scores), source in runs:
+            for (items, scores, origins), source in runs:
                 kept = caps.admit(items, used, self.end - len(entries))
-                entries += self.view.scored_items((items[kept], scores[kept]), source)
-            ranked = [items for (items, _), _ in runs]
-            if len(entries) == self.end or sum(map(len, ranked)) < depth:
+                entries += self.view.scored_items(
+                    (items[kept], scores[kept], origins[kept]), source
+                )
+            ranked = np.concatenate([_NOTHING, *(drawn[0] for drawn, _ in runs)])
+            if len(entries) == self.end or len(ranked) < depth:
                 return entries
-            skip = read_only(np.concatenate([skip, *ranked]))
-            eligible = read_only(eligible & ~caps.full(used))
+            eligible = eligible & ~caps.full(used)
+            eligible[ranked] = False
+            read_only(eligible)
 
     def _unknown_entries(self, skip_keys: Collection[str]) -> Iterator[Scored]:
         kind = self.view.parts.items.kind

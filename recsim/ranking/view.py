@@ -7,20 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from recsim.build.attributes import Attribute, Condition, attribute_named
+from recsim.build.attributes import Condition, attribute_named
 from recsim.build.contents import BuildContents
-from recsim.data.histories import NO_HISTORY, History
+from recsim.build.settling import RawRows, settle
+from recsim.data.activity import RATED_LOW
+from recsim.data.events import DISLIKED, REFUND, RecentEvents
+from recsim.data.histories import DISLIKE, History
 from recsim.data.scored import Scored
+from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import UNKNOWN
-from recsim.ranking.buffer import ScoreBuffer
 from recsim.ranking.exclusions import ExcludedPositions, Exclusions
 from recsim.runtime.compiled import read_only
+from recsim.scoring.buffer import Drawn, ScoreBuffer
 from recsim.sources import checked_method
-from recsim.sources.protocol import Scores, Source
+from recsim.sources.protocol import Source
 
 Row = tuple[str, float | None, int]  # item key, rating, time
 
-_CACHED_FILTERS = 64
+_CACHED_FILTERS, _CACHED_BYTES = 64, 64 << 20
+_MOST_CACHED_VALUES = 1_000  # A filter with more would itself fill the cache.
 
 
 class BuildView:
@@ -37,7 +42,13 @@ class BuildView:
         self.erased_users, self.shown = self._excluded.users, self._excluded.shown
         item_position, self.item_id = parts.items.lookups
         self.item_position = self._excluded.unless_erased(item_position)
-        self.matching = lru_cache(_CACHED_FILTERS)(partial(_matching, parts.attributes, self.shown))
+        self._match = partial(_matching, parts, self.shown)
+        kept = min(_CACHED_FILTERS, max(4, _CACHED_BYTES // max(len(self.shown), 1)))
+        self._match_again: Callable[[tuple[Condition, ...]], np.ndarray] = (
+            earlier._match_again
+            if earlier and earlier.shown is self.shown
+            else lru_cache(kept)(self._match)
+        )
         self._buffers: list[ScoreBuffer] = []
 
     def under(self, exclusions: Exclusions) -> "BuildView":
@@ -57,6 +68,11 @@ class BuildView:
     def release(self, buffer: ScoreBuffer) -> None:
         self._buffers.append(buffer)
 
+    def matching(self, conditions: tuple[Condition, ...]) -> np.ndarray:
+        """A mask of the shown items that meet every condition."""
+        values = sum(len(choices) for condition in conditions for choices in condition.needs)
+        return (self._match_again if values <= _MOST_CACHED_VALUES else self._match)(conditions)
+
     def source(self, method: str) -> Source:
         return self.parts.need(checked_method(method))
 
@@ -73,16 +89,18 @@ class BuildView:
         keep = ~self._excluded.is_erased[history.items]
         items, levels = read_only(history.items[keep]), read_only(history.levels[keep])
         values = None if history.values is None else read_only(history.values[keep])
-        return history._replace(items=items, levels=levels, values=values)
+        activity = history.activity.take(np.zeros(1, np.int64))
+        activity = activity.subset(~self._excluded.is_erased[activity.items])
+        return history._replace(items=items, levels=levels, values=values, activity=activity)
 
-    def history_of(self, rows: Sequence[Row], user: int = UNKNOWN) -> History:
-        """A history from rows that name each item once."""
-        if not rows:
-            return NO_HISTORY
-        keys, ratings, times = zip(*rows, strict=True)
+    def history_of(
+        self, rows: Sequence[Row], user: int = UNKNOWN, *, events: RecentEvents | None = None
+    ) -> History:
+        """A history from ratings that name each item once, and from events."""
+        keys, ratings, times = zip(*rows, strict=True) if rows else ((), (), ())
         items = np.fromiter(map(self.item_position, keys), np.int32, len(keys))
         columns = np.array(ratings, np.float32), np.array(times, np.int64)
-        return self.history_from(items, *columns, user, keys)
+        return self.history_from(items, *columns, user, unknown_among(items, keys), events=events)
 
     def history_from(
         self,
@@ -90,40 +108,74 @@ class BuildView:
         ratings: np.ndarray,
         times: np.ndarray,
         user: int,
-        keys: Sequence[str] = (),
+        unknown: Mapping[int, str] | None = None,
+        *,
+        events: RecentEvents | None = None,
     ) -> History:
-        """The same from columns. With their `keys`, it names the items that are UNKNOWN."""
-        order = items.argsort()  # Unknown items come first.
-        items = items.take(order)
-        feedback = self.parts.feedback
-        values = feedback.clean(ratings.astype(np.float32).take(order))
-        liked = feedback.liked(values)
-        named = []
-        if len(items) and items.item(0) == UNKNOWN:
-            known = int(items.searchsorted(0))
-            named = [(keys[order[at]], liked.item(at)) for at in range(known if keys else 0)]
-            order, items, values, liked = (part[known:] for part in (order, items, values, liked))
-        indptr = np.array([0, len(order)], np.int64)
-        levels = self.parts.recency.levels(indptr, times.take(order), liked)
-        return History(
-            user, read_only(items), read_only(levels), read_only(values), named, self.erased_users
+        """The same from columns. `unknown` has the keys of items that the build lacks, by row."""
+        parts = self.parts
+        values = parts.feedback.clean(ratings.astype(np.float32))
+        rows = [(items, parts.kinds.of_ratings(values), times.astype(np.int64), values)]
+        if events is not None and len(events.item):
+            kinds = parts.kinds.of_types(events.types)[events.type]
+            rows.append((events.item, kinds, events.time, events.quantity))
+            if events.has_more:
+                rows.append(self._earlier_rows(user))
+        joined = rows[0] if len(rows) == 1 else map(np.concatenate, zip(*rows, strict=True))
+        return self.history_of_rows(*joined, user=user, unknown=unknown)
+
+    def history_of_rows(
+        self,
+        items: np.ndarray,
+        kinds: np.ndarray,
+        times: np.ndarray,
+        amounts: np.ndarray,
+        *,
+        user: int = UNKNOWN,
+        unknown: Mapping[int, str] | None = None,
+    ) -> History:
+        """From the columns of `RawRows`."""
+        recency, order = self.parts.recency, np.arange(len(items), dtype=np.int32)
+        rows = RawRows(np.array([0, len(items)]), order, items, kinds, times, amounts)
+        (indptr, own, liked, values, times), activity = settle(rows, recency.clock)
+        levels = recency.levels(indptr, times, liked)
+        lacking = (unknown or {}).items()
+        named = [(key, kinds.item(at) not in (RATED_LOW, DISLIKED)) for at, key in lacking]
+        pairs = read_only(own), read_only(levels), read_only(values)
+        return History(user, *pairs, activity.locked(), named, self.erased_users)
+
+    def _earlier_rows(self, user: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """What a user did before their newest events only keeps items out of their lists."""
+        stored = self.parts.histories.of(user, user)
+        # A refund of nothing marks an item as seen, and adds nothing.
+        kinds = np.where(stored.levels == DISLIKE, np.uint8(DISLIKED), np.uint8(REFUND))
+        return (
+            stored.items,
+            kinds,
+            np.full(len(kinds), NO_TIME),
+            np.full(len(kinds), 1e-30, np.float32),
         )
 
-    def scored_items(self, ranked: Scores, source: str) -> Iterable[Scored]:
-        return scored(map(self.item_id, ranked[0].tolist()), ranked[1], source)
+    def scored_items(self, drawn: Drawn, source: str) -> Iterable[Scored]:
+        items, scores, origins = drawn
+        sources = map((source, "popular", "again").__getitem__, origins.tolist())
+        return scored(map(self.item_id, items.tolist()), scores, sources)
 
 
-def scored(ids: Iterable[Any], scores: np.ndarray, source: str) -> Iterable[Scored]:
+def unknown_among(items: np.ndarray, keys: Sequence[str]) -> dict[int, str]:
+    return {at: keys[at] for at in (items == UNKNOWN).nonzero()[0].tolist()}
+
+
+def scored(ids: Iterable[Any], scores: np.ndarray, sources: Iterable[str]) -> Iterable[Scored]:
     # A named tuple's own constructor is written in Python, and would double a short call's time.
     make: Callable[..., Scored] = tuple.__new__
-    return map(make, repeat(Scored), zip(ids, scores.tolist(), repeat(source)))
+    return map(make, repeat(Scored), zip(ids, scores.tolist(), sources, strict=False))
 
 
 def _matching(
-    attributes: Mapping[str, Attribute], shown: np.ndarray, conditions: tuple[Condition, ...]
+    parts: BuildContents, shown: np.ndarray, conditions: tuple[Condition, ...]
 ) -> np.ndarray:
-    """A mask of the shown items that meet every condition."""
     mask = shown.copy()
     for condition in conditions:
-        mask &= attribute_named(attributes, condition.name, "where").matches(condition)
+        mask &= attribute_named(parts.attributes, condition.name, "where").matches(condition)
     return read_only(mask)

@@ -5,7 +5,8 @@ from typing import Literal
 from recsim.errors import InputError, nearest_hint
 from recsim.sources import als, content, items, users
 
-SOURCES = {part.name: part for part in (items.PART, users.PART, content.PART, als.PART)}
+# In the order in which they are fitted.
+SOURCES = {part.name: part for part in (content.PART, items.PART, users.PART, als.PART)}
 
 Method = Literal["items", "users", "content", "als"]
 

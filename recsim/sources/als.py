@@ -1,12 +1,17 @@
 """Item factors from implicit's alternating least squares. Serving them takes only NumPy."""
 
+import os
+
 import numpy as np
 
 from recsim.config.als import AlsSettings
 from recsim.data.histories import History
 from recsim.data.ratings import Ratings
 from recsim.runtime.progress import advance, stage
-from recsim.sources.protocol import Content, Core, Part, Scores, Source, Terms, Training
+from recsim.scoring.terms import Scores, Terms
+from recsim.sources.protocol import Content, Core, Part, Source, Training
+
+_first_process: dict[str, int] = {}  # That fitted factors.
 
 
 class Factors(Source):
@@ -41,7 +46,7 @@ class Factors(Source):
 def fit(data: Training) -> Content | None:
     if (settings := data.config.als) is None:
         return None
-    ratings, liked, workers = data.ratings, data.liked, data.workers
+    (ratings, liked), workers = data.with_guests, data.workers
     # 100 suits real data of many sizes, but it would shrink a tiny set's factors to nothing.
     by_size = float(np.clip(0.4 * np.sqrt(np.count_nonzero(liked)), 1, 100))
     regularization = settings.regularization or by_size
@@ -63,6 +68,10 @@ def _item_factors(
     from implicit.cpu.als import AlternatingLeastSquares
     from scipy.sparse import csr_matrix
     from threadpoolctl import threadpool_limits
+
+    # OpenMP's threads stay in the parent of a fork, and a child would wait for them for ever.
+    if _first_process.setdefault("id", os.getpid()) != os.getpid():
+        threads = 1
 
     # implicit has threads of its own, and BLAS's would fight them.
     with threadpool_limits(1, "blas"):

@@ -1,7 +1,10 @@
 """Item-item neighbourhoods: an item scores by its similarity to each of the user's likes."""
 
+from typing import Any
+
 import numpy as np
 
+from recsim.arrays.csr import Csr
 from recsim.data.histories import Histories, History
 from recsim.neighbourhood.moments import timelines_of
 from recsim.neighbourhood.overlap import without_overlap
@@ -10,7 +13,10 @@ from recsim.neighbourhood.time_evidence import count_likes, trends
 from recsim.neighbourhood.timeline import timeline_neighbours
 from recsim.runtime.compiled import read_only
 from recsim.runtime.progress import stage
-from recsim.sources.protocol import Content, Core, Part, Source, Terms, Training
+from recsim.scoring.terms import ManyTerms, Scores, Terms
+from recsim.sources.blend.fitting import fit_blend
+from recsim.sources.blend.scorer import Blend
+from recsim.sources.protocol import Content, Core, Part, Source, Training
 
 # To look similar, a neighbour must owe less to its popularity than it may to be a good bet.
 _SIMILAR_B = 0.75
@@ -19,16 +25,32 @@ _SIMILAR_PRIOR = 20
 
 class ItemNeighbours(Source):
     def __init__(self, content: Content, core: Core) -> None:
-        self.neighbours = content["neighbours"]  # s(x -> y)
+        self.neighbours: Csr = content["neighbours"]  # s(x -> y)
         self.measure = content.get("measure")
+        self.blend = Blend(content) if "channels" in content else None
+        self.step_seconds: int = content.get("step_seconds", 0)  # Between the ids of a `history=`.
+        self.learned: list[str] = content.get("learned", [])
+        self.accuracy: dict[str, Any] | None = content.get("accuracy")
         self._similar_factors = content.get("similar_factors")
         self._weights = np.append(core.recency.weights, np.float32(0))  # The last is a dislike's.
 
     def terms(self, history: History | Histories) -> Terms:
+        if self.blend:
+            return self.blend.terms(history.activity)
         return Terms(self.neighbours, history.items, read_only(self._weights.take(history.levels)))
 
-    def terms_of_many(self, histories: Histories) -> tuple[np.ndarray, Terms]:
-        return histories.indptr, self.terms(histories)
+    def terms_of_many(self, histories: Histories) -> ManyTerms:
+        if self.blend:
+            return self.blend.terms_of_many(histories.activity)
+        return ManyTerms(self.terms(histories), histories.indptr)
+
+    def explain(self, history: History, item: int) -> Scores:
+        """An item has a row in each of a blend's channels."""
+        terms = self.terms(history)
+        causes, places = np.unique(
+            terms.rows % (len(self.neighbours.indptr) - 1), return_inverse=True
+        )
+        return causes, np.bincount(places, terms.parts_of(item))
 
     def similar(self, item: int) -> Terms:
         items, scores = self.neighbours.row(item)
@@ -36,10 +58,15 @@ class ItemNeighbours(Source):
         return Terms.of(items, scores if factors is None else scores * factors.take(items))
 
 
-@stage("item neighbours")
 def fit(data: Training) -> Content:
-    ratings, liked, evidence, workers = data.ratings, data.liked, data.evidence, data.workers
+    return fit_blend(data) if data.config.items.learns else _by_formula(data)
+
+
+@stage("item neighbours")
+def _by_formula(data: Training) -> Content:
+    (ratings, liked), evidence, workers = data.with_guests, data.evidence, data.workers
     settings = data.config.items.resolved(timed=evidence.ordered)
+    data.notes.extend(data.config.items.notes(settings))
     likes = count_likes(ratings, liked)
     if settings.measure == "timeline":
         terms = np.maximum(likes + settings.prior, 1.0) ** -settings.b
@@ -59,4 +86,4 @@ def fit(data: Training) -> Content:
     return content
 
 
-PART = Part("items", fit, ItemNeighbours)
+PART = Part("items", fit, ItemNeighbours, version=2)

@@ -1,4 +1,4 @@
-"""The items that most users like, which fill a list that is too short."""
+"""What sells now, or without times what most users like, which fill a list that is too short."""
 
 from typing import NamedTuple
 
@@ -10,15 +10,17 @@ from recsim.sources.protocol import Content, Core, Part, Training
 
 class Popularity(NamedTuple):
     likes: np.ndarray  # int32: the users who like each item
-    order: np.ndarray  # int32: all items, most liked first
-    shares: np.ndarray  # float32: the share of users who like each, in that order
+    order: np.ndarray  # int32: all items, most popular first
+    shares: np.ndarray  # float32: each one's share of recent demand or of the users, in that order
 
 
 def fit(data: Training) -> Content:
-    likes = count_likes(data.ratings, data.liked).astype(np.int32)
-    order = np.argsort(-likes, kind="stable").astype(np.int32)
-    shares = likes[order] / max(1, len(data.ratings.users))
-    return {"likes": likes, "order": order, "shares": shares.astype(np.float32)}
+    ratings, liked = data.with_guests
+    likes = count_likes(ratings, liked).astype(np.int32)
+    if (shares := data.fitted["items"].get("demand")) is None:
+        shares = (likes / max(1, len(ratings.indptr) - 1)).astype(np.float32)
+    order = np.lexsort((-likes, -shares)).astype(np.int32)
+    return {"likes": likes, "order": order, "shares": shares[order]}
 
 
 def read(content: Content, core: Core) -> Popularity:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from recsim.arrays.csr import Csr
 from recsim.config import Config
+from recsim.data.activity import Activity, Kinds
 from recsim.data.feedback import Feedback
 from recsim.data.histories import Histories, History
 from recsim.data.ratings import Ratings
@@ -15,14 +15,11 @@ from recsim.data.vocabulary import Vocabulary
 from recsim.errors import InputError
 from recsim.neighbourhood.recency import Recency
 from recsim.neighbourhood.time_evidence import Evidence
-from recsim.runtime.compiled import kernel, read_only
 from recsim.runtime.workers import Workers
+from recsim.scoring.terms import ManyTerms, Scores, Terms
 
 # What a section stores, by name: arrays, `Csr`s, vocabularies, and whatever JSON can hold.
 Content = dict[str, Any]
-Scores = tuple[np.ndarray, np.ndarray]  # int32 positions, and a float32 for each
-
-_FIRST_ROW, _ONCE = read_only(np.zeros(1, np.int32)), read_only(np.ones(1, np.float32))
 
 
 class Core(NamedTuple):
@@ -31,6 +28,7 @@ class Core(NamedTuple):
     users: Vocabulary
     items: Vocabulary  # Rated, catalogued or clicked.
     feedback: Feedback
+    kinds: Kinds
     recency: Recency
     histories: Histories
 
@@ -40,7 +38,10 @@ class Training(NamedTuple):
 
     core: Core
     ratings: Ratings
-    liked: np.ndarray  # By rating.
+    liked: np.ndarray  # By rating. A pair with a positive event is a bare rating.
+    with_guests: tuple[Ratings, np.ndarray]  # The same two, with more rows after the users'.
+    activity: Activity | None  # Of users and guests, where the ranking learns.
+    lots: np.ndarray
     evidence: Evidence
     columns: dict[str, list[Any]]  # The catalogue, by item position.
     searches: SearchLog | None
@@ -48,6 +49,7 @@ class Training(NamedTuple):
     config: Config
     workers: Workers
     notes: list[str]  # A part adds what the rebuild should say.
+    fitted: dict[str, Content]  # The parts that came before.
 
 
 class Part(NamedTuple):
@@ -59,24 +61,6 @@ class Part(NamedTuple):
     if_missing: str = ""  # Follows "This build has no". Empty for a part that every build has.
     version: int = 1  # Raised when an older reader would misread the content.
     reads_values: bool = False  # Whether the build's histories must keep their ratings for it.
-
-
-class Terms(NamedTuple):
-    """Item scores, as a weighted sum of some rows of a matrix. Its arrays are read-only."""
-
-    matrix: Csr
-    rows: np.ndarray  # int32
-    weights: np.ndarray  # float32
-
-    @classmethod
-    def of(cls, items: np.ndarray, scores: np.ndarray) -> "Terms":
-        """Scores that are already worked out."""
-        indptr = read_only(np.array([0, len(items)], np.int64))
-        return cls(Csr(indptr, read_only(items), read_only(scores)), _FIRST_ROW, _ONCE)
-
-    def parts_of(self, item: int) -> np.ndarray:
-        """What each row adds to one item's score."""
-        return self.weights * _column(*self.matrix, self.rows, item)
 
 
 class Source(Protocol):
@@ -96,18 +80,6 @@ class Source(Protocol):
         """How alike each item is to this one."""
         raise InputError('similar_items has no such method. Use "items", "content" or "als".')
 
-    def terms_of_many(self, histories: Histories) -> tuple[np.ndarray, Terms] | None:
-        """A quicker way for batches, if there is one: all terms, and where each user's start."""
+    def terms_of_many(self, histories: Histories) -> ManyTerms | None:
+        """A quicker way for batches, if there is one."""
         return None
-
-
-@kernel
-def _column(
-    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, rows: np.ndarray, column: int
-) -> np.ndarray:
-    found = np.zeros(len(rows), np.float32)
-    for at in range(len(rows)):
-        for entry in range(indptr[rows[at]], indptr[rows[at] + 1]):
-            if indices[entry] == column:
-                found[at] = values[entry]
-    return found

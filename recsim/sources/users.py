@@ -9,7 +9,8 @@ from recsim.neighbourhood.rated import estimated_work, neighbours_of, user_index
 from recsim.neighbourhood.user_index import UserIndex
 from recsim.runtime.compiled import read_only
 from recsim.runtime.progress import stage
-from recsim.sources.protocol import Content, Core, Part, Scores, Source, Terms, Training
+from recsim.scoring.terms import Scores, Terms
+from recsim.sources.protocol import Content, Core, Part, Source, Training
 
 # It is skipped by default when its multiply-adds pass both of these.
 _MOST_WORK = 5e8
@@ -31,9 +32,9 @@ class UserNeighbours(Source):
         else:
             assert history.values is not None
             liked = history.levels != DISLIKE
-            users, scores = self._index.neighbours(
-                history.items, history.values, liked, history.user
-            )
+            rated = liked | ~np.isnan(history.values)
+            own = history.items[rated], history.values[rated], liked[rated]
+            users, scores = self._index.neighbours(*own, history.user)
         keep = [user not in history.erased_users for user in users.tolist()]
         return read_only(users[keep]), read_only(scores[keep])
 
@@ -63,7 +64,8 @@ def fit(data: Training) -> Content | None:
     with stage("user neighbours"):
         graph = neighbours_of("users", ratings, liked, settings, data.workers)
         index = user_index(ratings, liked, settings)
-    return {"neighbours": graph, "liked": liked.view(np.uint8)} | index
+    likes = data.core.histories.levels != DISLIKE
+    return {"neighbours": graph, "liked": likes.view(np.uint8)} | index
 
 
 PART = Part(

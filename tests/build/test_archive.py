@@ -86,3 +86,16 @@ def test_a_section_is_written_one_piece_at_a_time():
     (section,) = archive.unpack(b"".join(piece for piece, _ in written), "test")
     assert section.content["numbers"].tolist() == list(range(30))
     assert section.content["label"] == {"any": ["json"]}
+
+
+def test_a_loaded_model_serves_on_when_its_file_is_overwritten_in_place(saved):
+    loaded = recsim.Model.load(saved)
+    saved.write_bytes(b"")
+    assert loaded.recommend("u1") == recsim.fit(F).recommend("u1")
+
+
+@pytest.mark.parametrize("path", [True, None, 1])
+def test_a_path_must_be_one(path):
+    for call in recsim.Model.load, recsim.fit(F).save:
+        with pytest.raises(recsim.InputError, match="is not a path"):
+            call(path)

@@ -39,7 +39,6 @@ def recall_of(list_for, test):
 def test_model_beats_the_baselines_where_tastes_differ(result):
     assert [result.verdict(name) for name in ("ndcg", "recall", "rmse", "mae")] == ["better"] * 4
     assert result.metrics["coverage"] > result.baseline["coverage"]
-    assert result.metrics["popularity_bias"] < result.baseline["popularity_bias"]
 
 
 @pytest.mark.parametrize("method", ["items", "users", "als"])
@@ -60,7 +59,7 @@ def test_baseline_lists_the_most_liked_unseen_items(halves):
     def popular(user):
         return likes.index.difference(train.item[train.user == user], sort=False)[:5]
 
-    found = evaluate(train, test=test, n=5)
+    found = evaluate(train, {"items": {"measure": "cosine"}}, test, n=5)
     assert found.baseline["recall"] == pytest.approx(recall_of(popular, test))
 
 

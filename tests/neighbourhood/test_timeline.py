@@ -111,6 +111,6 @@ def test_a_bot_that_likes_everything_at_once_changes_little():
     )
     chain["item"] = chain.user + np.arange(20_000) % 2
     bot = pd.DataFrame({"user": -1, "item": np.arange(5_000), "time": DAY})
-    model = recsim.fit(pd.concat([chain, bot]), {"users": False})
+    model = recsim.fit(pd.concat([chain, bot]), {"users": False, "items": {"window": 40}})
     assert model.parts.item_neighbours.measure == "timeline"
     assert model.similar_items(7, n=1)[0].id == 8

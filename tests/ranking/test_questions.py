@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 import uuid
 from decimal import Decimal
 
@@ -217,3 +218,13 @@ def test_a_model_of_nothing_gives_empty_lists():
     model = recsim.fit(None)
     assert model.recommend("a") == model.similar_items("x") == model.similar_users("a") == []
     assert pd.concat(model.recommend_all()).empty
+
+
+def test_huge_filters_are_not_kept():
+    model = recsim.fit(F, items=[{"item": "A", "code": "x"}])
+    tracemalloc.start()
+    for turn in range(5):
+        model.recommend("u5", where={"code": [f"{turn}-{at}" for at in range(5_000)]})
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 100_000

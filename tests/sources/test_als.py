@@ -1,5 +1,7 @@
+import multiprocessing
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -103,3 +105,15 @@ def test_serving_needs_no_implicit(tmp_path):
         "assert best.source == 'als' and 'implicit' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "model"], check=True)
+
+
+@pytest.mark.slow
+def test_a_forked_child_fits_again(ratings, factors):
+    def fit_again():
+        assert np.array_equal(fit_factors(ratings, SETTINGS, threads=2).items, factors.items)
+
+    child = multiprocessing.get_context("fork").Process(target=fit_again, daemon=True)
+    with warnings.catch_warnings(action="ignore"):
+        child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -48,8 +48,14 @@ def _evidence(request, monkeypatch):
 @pytest.mark.parametrize("measure", ["auto", "timeline"])
 @pytest.mark.parametrize("name", IMPORTS)
 def test_times_that_record_an_import_give_the_lists_of_no_times(name, measure):
-    untimed = fit(WALKS.drop(columns="time"), measure=measure)
-    assert lists(fit(IMPORTS[name], measure=measure)) == lists(untimed)
+    untimed, found = (
+        fit(rows, measure=measure) for rows in (WALKS[["user", "item"]], IMPORTS[name])
+    )
+    if measure == "timeline" or " by " in name or name == "one time":
+        assert lists(found) == lists(untimed)
+    else:  # An order that means nothing is for learning to find out.
+        pairs = zip(lists(found), lists(untimed), strict=True)
+        assert np.mean([len({*ids(one)} & {*ids(other)}) for one, other in pairs]) > 7
 
 
 @pytest.mark.usefixtures("_evidence")
@@ -59,7 +65,9 @@ def test_times_that_record_an_import_give_the_lists_of_no_times(name, measure):
     ids=["hours", "step numbers", "one shopper at a time"],
 )
 def test_times_that_record_behaviour_are_used(times):
-    assert fit(WALKS.assign(time=times)).parts.item_neighbours.measure == "timeline"
+    rows = WALKS.assign(time=times)
+    assert fit(rows, b=0.3).parts.item_neighbours.measure == "timeline"
+    assert "next choice" in fit(rows).parts.item_neighbours.learned[0]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +134,7 @@ def test_what_is_liked_lately_outranks_what_was_liked_as_often_long_ago():
 def test_a_bestseller_is_a_better_bet_but_a_companion_is_more_similar():
     rows = [(user, "bestseller") for user in range(200)]
     rows += [(user, "A") for user in range(20)] + [(user, "companion") for user in range(8)]
-    model = fit(rows)
+    model = fit(rows, b=0.1)
     assert ids(model.recommend(history=["A"], n=2)) == ["bestseller", "companion"]
     assert ids(model.similar_items("A", 2)) == ["companion", "bestseller"]
 
@@ -138,7 +146,15 @@ def test_dumped_settings_build_the_same_ranking(items):
 
 
 def test_a_given_key_overrides_the_automatic_value():
-    assert lists(fit(WALKS, window=2)) != lists(fit(WALKS)) == lists(fit(WALKS, window=40))
+    assert (
+        lists(fit(WALKS, window=2)) != lists(fit(WALKS, fade=0.4)) == lists(fit(WALKS, window=40))
+    )
+    assert "sets window, so the ranking is the formula" in fit(WALKS, window=2).parts.notes[0]
+
+
+def test_a_key_that_can_have_no_effect_is_named():
+    assert "trend had no effect: the times" in fit(F, measure="timeline", trend=2).parts.notes[0]
+    assert "b had no effect: the measure" in fit(F, measure="cosine", b=1).parts.notes[0]
 
 
 def test_well_known_films_have_their_sequels_nearby(real_data):

@@ -22,7 +22,7 @@ class Survey:
         self.parts = parts = view.parts
         self.model = Model(parts, view.exclusions)
         self.shown = view.shown
-        order = parts.popularity.order
+        order = np.argsort(-parts.popularity.likes, kind="stable")
         self.by_popularity = order[self.shown[order]]
         self.users = np.delete(np.arange(len(parts.users)), list(view.erased_users))
         size = min(_SAMPLED_USERS, len(self.users))

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from recsim.arrays.csr import Csr
-from recsim.ranking.buffer import ScoreBuffer
-from recsim.sources.protocol import Terms
+from recsim.scoring.buffer import ScoreBuffer
+from recsim.scoring.terms import Terms
 
 
 @given(st.integers(0, 999), st.integers(1, 300), st.integers(0, 40), st.sampled_from([0.003, 0.3]))
@@ -23,7 +23,7 @@ def test_the_sum_of_signed_terms_equals_a_dense_product(seed, size, n, density):
         totals += weights @ dense[rows]
     eligible, buffer = rng.random(size) < 0.8, ScoreBuffer(size)
 
-    best, scores = buffer.best(terms, eligible, rows, n)
+    best, scores, _ = buffer.best(terms, eligible, rows, n, True)
 
     wanted = [y for y in range(size) if totals[y] > 0 and eligible[y] and y not in rows]
     wanted = sorted(wanted, key=lambda y: -totals[y])[:n]

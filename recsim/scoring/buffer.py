@@ -5,15 +5,19 @@ and positive scores, best first and ties by position. The kernels take plain arr
 microseconds to recognise a named tuple.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from recsim.arrays.top_k import key_of, position_of, score_of
-from recsim.runtime.compiled import kernel, step
+from recsim.runtime.compiled import inlined, kernel, step
 from recsim.runtime.simd import prefetch
-from recsim.sources.protocol import Scores, Terms
+from recsim.scoring.terms import Scores, Terms
+
+# Where an entry comes from: a source's terms, popularity alone, or the user's own history.
+SOURCE, POPULAR, AGAIN = range(3)
+Drawn = tuple[np.ndarray, np.ndarray, np.ndarray]  # Positions, scores, and those origins.
 
 _EVERY_ITEM = -1  # In place of a count of additions.
 _CHUNK = 64
@@ -33,13 +37,14 @@ class ScoreBuffer:
         self.touched = np.zeros(int(_SPARSE_SHARE * items), np.uint32)
 
     def best(
-        self, terms: Iterable[Terms], eligible: np.ndarray, skip: np.ndarray, n: int
-    ) -> Scores:
-        """By the sum of all the terms."""
+        self, terms: Sequence[Terms], eligible: np.ndarray, skip: np.ndarray, n: int, fallback: bool
+    ) -> Drawn:
+        """By the sum of all the terms. The first one's floor and repeats apply to that sum."""
         totals, touched, count = self.totals, self.touched, 0
-        for matrix, rows, weights in terms:
-            count = add_rows(*matrix, rows, weights, totals, touched, count)
-        return draw(totals, touched, count, eligible, skip, n)
+        for own in terms:
+            count = add_rows(*own.matrix, own.rows, own.weights, totals, touched, count)
+        floor, again = terms[0].floor, terms[0].again
+        return draw_adjusted(totals, touched, count, *floor, fallback, *again, eligible, skip, n)
 
 
 @kernel
@@ -85,16 +90,60 @@ def _prefetch_row(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, r
 
 
 @kernel
-def draw(
+def draw_adjusted(
     totals: np.ndarray,
     touched: np.ndarray,
     count: int,
+    floor_items: np.ndarray,
+    floor: np.ndarray,
+    fallback: bool,
+    again: np.ndarray,
+    factors: np.ndarray,
+    amounts: np.ndarray,
     eligible: np.ndarray,
     skip: np.ndarray,
     n: int,
+) -> Drawn:
+    """The best n, with a `Floor` and an `Again`, whose items no `skip` leaves out.
+
+    Without `fallback`, the floor alone brings no item in.
+    """
+    repeats = np.empty(len(again), np.float32)
+    for at in range(len(again)):
+        repeats[at] = max(totals[again[at]], np.float32(0)) * factors[at] + amounts[at]
+    for item in floor_items:
+        total = totals[np.uint32(item)]
+        totals[np.uint32(item)] = total + floor[np.uint32(item)] * (fallback | (total > 0))
+    _set(totals, skip, 0)
+    for at in range(len(again)):
+        totals[again[at]] = repeats[at]
+    if count + len(floor_items) + len(again) > len(touched):
+        count = _EVERY_ITEM
+    if count != _EVERY_ITEM:
+        count = _note(touched, _note(touched, count, floor_items), again)
+    items, scores = _draw(totals, touched, count, eligible, n)
+
+    origins = np.empty(len(items), np.uint8)
+    _set(totals, again, 1)
+    for at, item in enumerate(items):
+        is_floor = len(floor) > 0 and scores[at] <= floor[item]
+        origins[at] = AGAIN if totals[item] else POPULAR if is_floor else SOURCE
+    _set(totals, again, 0)
+    return items, scores, origins
+
+
+@step
+def _note(touched: np.ndarray, count: int, items: np.ndarray) -> int:
+    for at in range(len(items)):
+        touched[np.uint64(count + at)] = items[at]
+    return count + len(items)
+
+
+@inlined
+def _draw(
+    totals: np.ndarray, touched: np.ndarray, count: int, eligible: np.ndarray, n: int
 ) -> Scores:
     """The best n totals, zeroing the buffer on the way."""
-    _set(totals, skip, 0)
     # Positive floats order like their bits, which compare in vectors. Negative ones are below 0.
     bits = totals.view(np.int32)
     heap = np.zeros(max(1, min(n, len(eligible))), np.uint64)
@@ -122,13 +171,17 @@ def draw_in_order(
     scores: np.ndarray,
     eligible: np.ndarray,
     skip: np.ndarray,
+    listed: np.ndarray,
     n: int,
     totals: np.ndarray,
 ) -> Scores:
-    """The first n of a list that is already ranked."""
+    """The first n of a list that is already ranked, leaving out what is `listed` too."""
     n = min(n, len(items))
     best, best_scores = np.empty(n, np.int32), np.empty(n, np.float32)
+    if n == 0:
+        return best, best_scores
     _set(totals, skip, 1)
+    _set(totals, listed, 1)
     found = 0
     for at in range(len(items)):
         if found == n:
@@ -137,6 +190,7 @@ def draw_in_order(
             best[found], best_scores[found] = items[at], scores[at]
             found += 1
     _set(totals, skip, 0)
+    _set(totals, listed, 0)
     return best[:found], best_scores[:found]
 
 

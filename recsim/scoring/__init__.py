@@ -1,0 +1,1 @@
+"""Adding up the terms of ranking sources, and drawing the best items."""

@@ -1,0 +1,167 @@
+"""The neighbourhoods that the blend weighs. To add one, add it to `_BUILDERS`."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsim.arrays.csr import Csr, indptr_of, row_of_entries
+from recsim.config.items import ItemSettings
+from recsim.config.neighbourhood import NeighbourSettings
+from recsim.data.activity import POSITIVE, Activity
+from recsim.neighbourhood.moments import FAR, NEW_USER, Timelines
+from recsim.neighbourhood.overlap import without_overlap
+from recsim.neighbourhood.products import largest_of_product, two_hops
+from recsim.neighbourhood.regression import regression_neighbours
+from recsim.neighbourhood.search import find_neighbours
+from recsim.neighbourhood.timeline import timeline_neighbours
+from recsim.runtime.compiled import kernel
+from recsim.runtime.workers import Workers
+
+# Sums over users are divided by these powers of both items' counts. The blend learns the rest.
+_A, _B, _PRIOR = 0.6, 0.35, 10
+_MOST_ENTRIES, _LEAST_K = 15_000_000, 50  # A very large catalogue gets shorter rows.
+_MOST_REGRESSION_WORK = 3e8
+# To look similar, a neighbour must owe less to its popularity than it may to be a good bet.
+_SIMILAR_B, _SIMILAR_PRIOR, _SIMILAR_SHARE = 0.75, 20, 0.25
+
+
+class Neighbourhoods:
+    """Builds each from one activity, when it is first asked for."""
+
+    def __init__(
+        self,
+        activity: Activity,
+        lots: np.ndarray,
+        n_items: int,
+        ordered: bool,
+        content: Csr | None,
+        workers: Workers,
+    ) -> None:
+        self.activity = activity.subset(activity.has_kind(POSITIVE))
+        self.lots, self.n_items, self.ordered = lots, n_items, ordered
+        self.content, self.workers = content, workers
+        self.counts = np.bincount(self.activity.items, minlength=n_items)
+
+    def names(self) -> list[str]:
+        return [name for name, builder in _BUILDERS.items() if builder.applies(self)]
+
+    def stacked(self, names: Iterable[str]) -> Csr:
+        """One below the other, each scaled so that the row of a typical event adds up to 1."""
+        graphs = []
+        for graph in (_BUILDERS[name].build(self) for name in names):
+            masses = np.bincount(row_of_entries(graph.indptr), np.abs(graph.values), self.n_items)
+            weights = (self.counts + 1e-3) * (masses > 0)
+            scale = weights.sum() / (weights @ masses or 1)
+            graphs.append(graph._replace(values=graph.values * np.float32(scale)))
+        indptr = indptr_of(np.concatenate([graph.lengths() for graph in graphs]))
+        return Csr(indptr, *(np.concatenate([graph[at] for graph in graphs]) for at in (1, 2)))
+
+    def similar(self, k: int) -> Csr:
+        """For `similar_items`. The evidence that a neighbour needs grows with the item's own."""
+        if self.ordered:
+            graph, counts, prior = self.nearby.heads(k), self.counts, _PRIOR
+        else:
+            graph, counts, prior = self.together.heads(k), self.matrix.sum(axis=0), 0
+        counts = counts.astype(np.float32)
+        own, other = np.repeat(counts, graph.lengths()), counts[graph.indices]
+        needed = (other + _SIMILAR_PRIOR + _SIMILAR_SHARE * own) ** _SIMILAR_B
+        scores = graph.values * (other + prior) ** _B / needed
+        identity = Csr.identity(self.n_items)  # The product puts the rows in their new order.
+        return largest_of_product(
+            identity, graph._replace(values=scores), identity.values, k, self.workers
+        )
+
+    def width(self, k: int) -> int:
+        return min(k, max(_MOST_ENTRIES // max(self.n_items, 1), _LEAST_K))
+
+    @cached_property
+    def matrix(self) -> csr_array:
+        """Users x items, 1 where there is any row."""
+        indptr, items = self.activity[:2]
+        matrix = Csr(indptr.copy(), items.copy(), np.ones(len(items), bool)).to_scipy(self.n_items)
+        matrix.sum_duplicates()
+        return matrix.astype(np.float32)
+
+    @cached_property
+    def together(self) -> Csr:
+        settings = NeighbourSettings(measure="damped_cosine", a=_A, b=_B, g=0.6, k=self.width(200))
+        return find_neighbours(self.matrix.T, settings, self.workers)
+
+    @cached_property
+    def nearby(self) -> Csr:
+        return self.in_timelines(window=30, fade=0.5, backwards=0.7, g=0.6)
+
+    def in_timelines(self, **shape: Any) -> Csr:
+        settings = ItemSettings(a=_A, k=self.width(100), **shape)
+        terms = (self.counts + float(_PRIOR)) ** -_B
+        return timeline_neighbours(_timelines(self.activity), terms, settings, self.workers)
+
+
+def _regression(data: Neighbourhoods) -> Csr:
+    """Popular items have evidence to spare, so a large set is read in part."""
+    activity, lengths = data.activity, np.diff(data.activity.indptr)
+    if not data.ordered:
+        activity = activity._replace(seconds=np.zeros_like(activity.seconds))
+    moments = np.diff(np.flatnonzero(_timelines(activity).distances)).astype(np.float64)
+    work = moments @ moments + 25 * lengths.sum() * data.ordered
+    if work > _MOST_REGRESSION_WORK:
+        activity = activity.take(np.flatnonzero(data.lots < _MOST_REGRESSION_WORK / work * 2.0**64))
+    counts = np.bincount(activity.items, minlength=data.n_items)
+    if np.count_nonzero(counts) < 2:
+        return Csr.empty(data.n_items)
+    return regression_neighbours(_timelines(activity), counts, data.ordered, 200, data.workers)
+
+
+def _content(data: Neighbourhoods) -> Csr:
+    assert data.content is not None
+    return data.content._replace(values=data.content.values**2)
+
+
+class _Builder(NamedTuple):
+    meaning: str
+    build: Callable[[Neighbourhoods], Csr]
+    applies: Callable[[Neighbourhoods], bool] = lambda data: True
+
+
+_BUILDERS = {
+    "next": _Builder(
+        "what users choose next",
+        lambda data: data.in_timelines(window=2, fade=1, backwards=0, g=1),
+        lambda data: data.ordered,
+    ),
+    "nearby": _Builder(
+        "what users choose around the same time",
+        lambda data: data.nearby,
+        lambda data: data.ordered,
+    ),
+    "together": _Builder(
+        "what the same users choose", lambda data: without_overlap(data.together, 2.4, data.workers)
+    ),
+    "two hops": _Builder(
+        "the neighbours of neighbours",
+        lambda data: two_hops(data.together, 30, data.width(100), data.workers),
+    ),
+    "regression": _Builder("a regression among popular items", _regression),
+    "content": _Builder("titles and attributes", _content, lambda data: data.content is not None),
+}
+MEANINGS = {name: builder.meaning for name, builder in _BUILDERS.items()}
+
+
+def _timelines(activity: Activity) -> Timelines:
+    return Timelines(activity.items.view(np.uint32), _distances(activity.indptr, activity.seconds))
+
+
+@kernel
+def _distances(indptr: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    distances = np.zeros(len(seconds) + 1, np.uint8)
+    for user in range(len(indptr) - 1):
+        before = first = indptr[user]
+        for end in range(first + 1, indptr[user + 1] + 1):
+            if end == indptr[user + 1] or seconds[end] != seconds[first]:
+                distances[first] = min(end - before, FAR) if first > before else NEW_USER
+                before, first = first, end
+    distances[-1] = NEW_USER
+    return distances
