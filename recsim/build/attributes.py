@@ -4,18 +4,25 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
+from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsim.arrays.csr import row_of_entries
+from recsim.data.catalogue import Cells
+from recsim.data.ids import fingerprint
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import InputError, nearest_hint
 from recsim.limits import MAX_N, check_count
-from recsim.runtime.compiled import kernel
+from recsim.runtime.compiled import kernel, read_only
 from recsim.sources.protocol import Content, Core, Part, Training
 
-_STORED = ("values", "numbers", "indptr", "codes")
+# The arrays of all attributes are stored end to end, under these names.
+_STORED = ("text", "offsets", "hashes", "lookup", "numbers", "items", "codes")
+_LONGEST_KEPT = 200
 _OPERATORS = ("all", "min", "max")
 _TRUTHS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 
@@ -30,63 +37,88 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
-    """One column: each item's values, in CSR form."""
+    """One column: an entry for each value that an item holds."""
 
+    size: int  # Of the build's items.
     values: Vocabulary
     numbers: np.ndarray  # float64: each value as a number, or NaN
-    indptr: np.ndarray  # int64
+    items: np.ndarray  # int32, ascending
     codes: np.ndarray  # int32, into values
 
     @classmethod
-    def of(cls, cells: Sequence[Any]) -> "Attribute":
+    def of(cls, cells: Cells) -> "Attribute":
         seen: dict[str, int] = {}
-        codes: list[int] = []
-        indptr = [0]
-        for cell in cells:
-            if cell is not None:
-                for key in dict.fromkeys(_value_keys(cell)):
-                    codes.append(seen.setdefault(key, len(seen)))
-            indptr.append(len(codes))
+        held = [
+            [seen.setdefault(_short(key), len(seen)) for key in dict.fromkeys(_value_keys(cell))]
+            for cell in cells.values
+        ]
         values, positions = Vocabulary.of(list(seen))
         numbers = np.empty(len(seen))
         numbers[positions] = [_number(key) for key in seen]
-        return cls(values, numbers, np.array(indptr, np.int64), positions[np.array(codes, np.intp)])
+        # From the values of each distinct cell to those of each item.
+        lengths = np.fromiter(map(len, held), np.int64, len(held))
+        counts, ends = lengths[cells.codes], lengths.cumsum()[cells.codes]
+        entries = np.arange(counts.sum()) + np.repeat(ends - counts.cumsum(), counts)
+        codes = positions[np.fromiter(chain.from_iterable(held), np.intp)[entries]]
+        return cls(len(cells), values, numbers, np.repeat(cells.rows, counts), codes)
+
+    @cached_property
+    def indptr(self) -> np.ndarray:
+        """Where each item's entries start."""
+        return np.r_[0, np.bincount(self.items, minlength=self.size).cumsum()]
 
     def matches(self, condition: Condition) -> np.ndarray:
         """A mask of the items that meet the condition."""
-        mask = np.ones(len(self.indptr) - 1, bool)
+        mask = np.ones(self.size, bool)
         for choices in condition.needs:
-            codes = self.values.positions(choices)
+            # Version 1 of the section kept long values whole.
+            codes = self.values.positions({*choices, *map(_short, choices)})
             mask &= self.holding(codes[codes != UNKNOWN])
         if condition.between is not None:
             low, high = condition.between
-            mask &= _holding(
-                self.indptr, self.codes, (self.numbers >= low) & (self.numbers <= high)
-            )
+            within = (self.numbers >= low) & (self.numbers <= high)
+            mask &= _holding(self.size, self.items, self.codes, within)
         return mask
 
     def holding(self, codes: Sequence[int] | np.ndarray) -> np.ndarray:
         """A mask of the items that hold any of these values."""
         wanted = np.zeros(len(self.values), bool)
         wanted[codes] = True
-        return _holding(self.indptr, self.codes, wanted)
+        return _holding(self.size, self.items, self.codes, wanted)
 
 
 def fit(data: Training) -> Content:
+    pieces: dict[str, list[np.ndarray]] = {name: [] for name in _STORED}
+    for attribute in map(Attribute.of, data.columns.values()):
+        values = attribute.values
+        arrays = values.text, values.offsets, values.hashes, values.owners, attribute.numbers
+        for name, array in zip(_STORED, (*arrays, attribute.items, attribute.codes), strict=True):
+            pieces[name].append(array)
     content: Content = {"names": list(data.columns)}
-    for at, attribute in enumerate(map(Attribute.of, data.columns.values())):
-        content |= {f"{at}.{name}": getattr(attribute, name) for name in _STORED}
+    for name in _STORED:
+        content[f"{name} starts"] = np.cumsum([0, *map(len, pieces[name])])
+        content[name] = np.concatenate(pieces.pop(name) or [np.empty(0)])
     return content
 
 
 def read(content: Content, core: Core) -> dict[str, Attribute]:
-    return {
-        name: Attribute(*(content[f"{at}.{own}"] for own in _STORED))
-        for at, name in enumerate(content["names"])
-    }
+    read_one = _read_one if "codes" in content else _read_one_of_version_1
+    names, size = content["names"], len(core.items)
+    return {name: Attribute(size, *read_one(content, at)) for at, name in enumerate(names)}
 
 
-PART = Part("attributes", fit, read)
+def _read_one(content: Content, at: int) -> tuple[Any, ...]:
+    arrays = [content[name][slice(*content[f"{name} starts"][at : at + 2])] for name in _STORED]
+    return Vocabulary("text", *arrays[:4]), *arrays[4:]
+
+
+def _read_one_of_version_1(content: Content, at: int) -> tuple[Any, ...]:
+    """It had arrays for each attribute, with a start for every item."""
+    items = read_only(row_of_entries(content[f"{at}.indptr"]).astype(np.int32))
+    return content[f"{at}.values"], content[f"{at}.numbers"], items, content[f"{at}.codes"]
+
+
+PART = Part("attributes", fit, read, version=2)
 
 
 def conditions_of(where: Mapping[str, Any]) -> tuple[Condition, ...]:
@@ -183,6 +215,11 @@ def _value_key(value: Any) -> str:
     return str(value)
 
 
+def _short(key: str) -> str:
+    """A description is only ever compared whole, so the build keeps its hash."""
+    return key if len(key) <= _LONGEST_KEPT else f"\0{fingerprint(key)}"
+
+
 def _number(key: str) -> float:
     try:
         return float(key)
@@ -200,9 +237,8 @@ def _bound(name: str, bound: Any, absent: float) -> float:
 
 
 @kernel
-def _holding(indptr: np.ndarray, codes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    mask = np.zeros(len(indptr) - 1, np.bool_)
-    for item in range(len(mask)):
-        for entry in range(indptr[item], indptr[item + 1]):
-            mask[item] |= wanted[codes[entry]]
+def _holding(size: int, items: np.ndarray, codes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    mask = np.zeros(size, np.bool_)
+    for entry in range(len(items)):
+        mask[items[entry]] |= wanted[codes[entry]]
     return mask

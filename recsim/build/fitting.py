@@ -1,16 +1,13 @@
 """From ratings, items and searches to a build's parts."""
 
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from recsim.build.archive import StoredSection
 from recsim.build.contents import PARTS, BuildContents, core_section
 from recsim.build.interactions import Ids, interactions_of, kinds_of, over_same_ids
 from recsim.build.oddities import oddities
 from recsim.config import Config
-from recsim.data.catalogue import Catalogue
+from recsim.data.catalogue import Catalogue, Cells
 from recsim.data.events import EventLog
 from recsim.data.feedback import infer_feedback
 from recsim.data.future import believable
@@ -106,13 +103,11 @@ def _in_window(events: EventLog | None, start: int | None) -> EventLog | None:
     return events or None
 
 
-def _by_position(catalogue: Catalogue | None, items: Vocabulary) -> dict[str, list[Any]]:
+def _by_position(catalogue: Catalogue | None, items: Vocabulary) -> dict[str, Cells]:
     if catalogue is None:
         return {}
-    # An item that isn't catalogued reads the None that is added after each column's last cell.
-    rows = np.full(len(items), len(catalogue.keys))
-    rows[items.positions(catalogue.keys)] = np.arange(len(catalogue.keys))
+    places = items.positions(catalogue.keys)
     return {
-        name: list(map([*cells, None].__getitem__, rows.tolist()))
-        for name, cells in sorted(catalogue.columns.items())
+        name: catalogue.columns[name].moved(places, len(items))
+        for name in sorted(catalogue.columns)
     }

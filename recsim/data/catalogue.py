@@ -1,18 +1,109 @@
-"""Items' titles and attributes."""
+"""Items' titles and attributes, in columns that cost what their cells cost."""
 
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from recsim.data.ids import IdKind
 
 
 @dataclass(frozen=True, eq=False)
-class Catalogue:
-    """Columns, each as long as `keys`. "title" is one of them, where items have titles.
+class Cells(Sequence[Any]):
+    """One column. It reads as a list with None in its gaps, but holds each value only once."""
 
-    A cell is None, text, a number, a bool or a list of those.
-    """
+    size: int
+    rows: np.ndarray  # int32, ascending: those that have a cell
+    codes: np.ndarray  # Integers, into values
+    values: np.ndarray  # Objects: text, a number, a bool or a list of those.
+
+    @classmethod
+    def of(cls, cells: Sequence[Any]) -> "Cells":
+        if isinstance(cells, Cells):
+            return cells
+        column = _GrowingColumn()
+        for row, cell in enumerate(cells):
+            if cell is not None:
+                column.add(row, cell)
+        return column.cells(len(cells))
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, row: Any) -> Any:
+        at = self.rows.searchsorted(row := range(self.size)[row])
+        return self.values[self.codes[at]] if at < len(self.rows) and self.rows[at] == row else None
+
+    def __iter__(self) -> Iterator[Any]:
+        cells = np.full(self.size, None)
+        cells[self.rows] = self.values[self.codes]
+        return iter(cells.tolist())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def known(self) -> list[Any]:
+        """The cells without the gaps."""
+        return list(self.values[self.codes])
+
+    def moved(self, places: np.ndarray, size: int) -> "Cells":
+        """Each row's cell at that row's place in a column of this size. A place of -1 drops it."""
+        rows = places[self.rows].astype(np.int32)
+        order = np.argsort(rows)[np.count_nonzero(rows < 0) :]
+        return Cells(size, rows[order], self.codes[order], self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """Columns, each as long as `keys`. "title" is one of them, where items have titles."""
 
     keys: list[str]  # Distinct, in any order.
     kind: IdKind
-    columns: dict[str, list[Any]]
+    columns: dict[str, Cells]
+
+    @classmethod
+    def of(cls, items: Iterable[tuple[str, Mapping[str, Any]]], kind: IdKind) -> "Catalogue":
+        """From each item's key and its cells by name. Of an item's repeated cells, the last wins.
+
+        >>> list(Catalogue.of([("a", {"size": 1}), ("b", {})], "text").columns["size"])
+        [1, None]
+        """
+        row_of: dict[str, int] = {}
+        columns: dict[str, _GrowingColumn] = defaultdict(_GrowingColumn)
+        for key, cells in items:
+            row = row_of.setdefault(key, len(row_of))
+            for name, cell in cells.items():
+                if cell is not None:
+                    columns[name].add(row, cell)
+        done = {name: columns.pop(name).cells(len(row_of)) for name in list(columns)}
+        return cls(list(row_of), kind, done)
+
+    def only(self, rows: np.ndarray) -> "Catalogue":
+        """These rows, in this order."""
+        places = np.full(len(self.keys), -1)
+        places[rows] = np.arange(len(rows))
+        columns = {name: cells.moved(places, len(rows)) for name, cells in self.columns.items()}
+        return Catalogue([self.keys[row] for row in rows], self.kind, columns)
+
+
+class _GrowingColumn:
+    def __init__(self) -> None:
+        self._rows, self._codes = array("i"), array("i")
+        self._code_of: dict[Any, int] = {}
+        self._values: list[Any] = []
+
+    def add(self, row: int, cell: Any) -> None:
+        # As keys, 1, 1.0 and True would be one, and a list can't be any.
+        key = cell if type(cell) in (str, int) else (repr(cell),)
+        if (code := self._code_of.setdefault(key, len(self._values))) == len(self._values):
+            self._values.append(cell)
+        self._rows.append(row)
+        self._codes.append(code)
+
+    def cells(self, size: int) -> Cells:
+        rows, last = np.unique(np.array(self._rows, np.int32)[::-1], return_index=True)
+        codes = np.array(self._codes, np.min_scalar_type(len(self._values)))[::-1][last]
+        return Cells(size, rows, codes, np.fromiter(self._values, object, len(self._values)))

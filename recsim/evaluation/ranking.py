@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -102,6 +103,5 @@ def _score(
 
 
 def _rated_only(catalogue: Catalogue, train: Ratings) -> Catalogue:
-    rows = np.flatnonzero(train.items.positions(catalogue.keys) != UNKNOWN).tolist()
-    columns = {name: [cells[row] for row in rows] for name, cells in catalogue.columns.items()}
-    return Catalogue([catalogue.keys[row] for row in rows], train.items.kind, columns)
+    rows = np.flatnonzero(train.items.positions(catalogue.keys) != UNKNOWN)
+    return replace(catalogue.only(rows), kind=train.items.kind)

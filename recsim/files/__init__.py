@@ -14,7 +14,7 @@ read_ratings = partial(Reader, RATINGS)
 # Batches of user, item, type, order and session (Categoricals), time, quantity and price (NaN if
 # absent), and title (a Categorical) if the source has one.
 read_events = partial(Reader, EVENTS)
-# Batches of item (keys), title if the source has one, and attributes, as in a Catalogue.
+# Batches of item (keys) and cells: a dict of the title and the attributes that the row has.
 read_items = partial(Reader, ITEMS)
 # Batches of query, item, user and session (Categoricals), time, results and count.
 read_searches = partial(Reader, SEARCHES)

@@ -1,11 +1,11 @@
 """Whole sources in memory, under the same rules as the store's."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recsim.data.catalogue import Catalogue
+from recsim.data.catalogue import Catalogue, Cells
 from recsim.data.events import KNOWN_TYPES, EventLog
 from recsim.data.hashes import hashes_in
 from recsim.data.ratings import Ratings, ratings_from_columns
@@ -83,16 +83,14 @@ def collect_items(source: DataSource | Catalogue, options: ReadOptions | None = 
     if isinstance(source, Catalogue):
         return source
     reader = read_items(source, options)
-    keys: dict[str, None] = {}
-    cells: dict[str, dict[str, Any]] = {}
-    for batch in reader:
-        batch_keys = batch.pop("item").tolist()
-        keys.update(dict.fromkeys(batch_keys))
-        for name, column in batch.items():
-            pairs = zip(batch_keys, column.tolist(), strict=True)
-            cells.setdefault(name, {}).update(pair for pair in pairs if pair[1] is not None)
-    columns = {name: list(map(by_key.get, keys)) for name, by_key in cells.items()}
-    return Catalogue(list(keys), reader.item_kind or "text", columns)
+    rows = (row for batch in reader for row in zip(batch["item"], batch["cells"], strict=True))
+    found = Catalogue.of(rows, "text")
+    # A column that is empty in every row can still be named in a filter.
+    names = [*reader.columns.keys() & {"title"}, *reader.attributes]
+    empty = Cells.of([None] * len(found.keys))
+    return Catalogue(
+        found.keys, reader.item_kind or "text", dict.fromkeys(names, empty) | found.columns
+    )
 
 
 def collect_searches(

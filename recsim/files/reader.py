@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recsim.data.cells import shown
@@ -15,6 +16,9 @@ from recsim.files.options import DataSource, ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from recsim.files.chunks import Chunk
+    from recsim.files.columns.checks import Checker
 
 BATCH_ROWS = 1_000_000
 MAX_SKIPPED_ROWS = 1_000_000
@@ -54,6 +58,7 @@ class Reader:
         self.item_kind: IdKind | None = None
         self.skipped: list[BadRow] = []
         self.columns: dict[str, str] = {}  # By role, the column that was used for it.
+        self.attributes: list[str] = []  # The names of a catalogue's other columns.
         self.ignored: list[str] = []  # The columns that were left out.
         self.passed_over: dict[str, int] = {}  # By reason, how many rows held nothing to import.
 
@@ -71,7 +76,6 @@ class Reader:
 
     def _batches(self, rows: int) -> Iterator["pd.DataFrame"]:
         from recsim.files.columns.checks import Checker
-        from recsim.files.columns.events import NO_ITEM
         from recsim.files.formats.memory import memory_chunks
         from recsim.files.formats.nested import unpacked
         from recsim.files.formats.opening import file_chunks
@@ -81,17 +85,23 @@ class Reader:
         from_file = isinstance(source, str | os.PathLike)
         read: Any = file_chunks if from_file else memory_chunks
         # Unchecked, a file's rows take far more room than checked.
-        chunks = read(source, reading, min(rows, 4 * BATCH_ROWS) if from_file else rows)
-        checker = Checker(reading, self._fixed_kinds, from_file)
+        rows = min(rows, 4 * BATCH_ROWS) if from_file else rows
+        with closing(read(source, reading, rows)) as chunks:  # An error must not keep a file open.
+            plain_rows = map(unpacked, chunks) if reading.subject is EVENTS else chunks
+            yield from self._checked(plain_rows, Checker(reading, self._fixed_kinds, from_file))
+
+    def _checked(self, chunks: Iterator["Chunk"], checker: "Checker") -> Iterator["pd.DataFrame"]:
+        from recsim.files.columns.events import NO_ITEM
+
         self.passed_over, found = checker.passed_over, False
-        for chunk in map(unpacked, chunks) if reading.subject is EVENTS else chunks:
+        for chunk in chunks:
             self._note_columns(chunk.layout)
-            batch, faults = checker.check(chunk)
+            batches, faults = checker.check(chunk)
             for number, column, value, problem in faults:
                 row = BadRow(f"{chunk.place} {number}", column, value, str(problem))
                 self._skip_or_refuse(row, problem)
             self.user_kind, self.item_kind = checker.kind_of("user"), checker.kind_of("item")
-            if len(batch):
+            for batch in filter(len, batches):
                 found = True
                 yield batch
         if not found and NO_ITEM in self.passed_over:
@@ -102,9 +112,10 @@ class Reader:
 
     def _note_columns(self, layout: Layout) -> None:
         subject, used = self._reading.subject, set(layout.roles.values())
-        for role in subject.roles | subject.qualifiers:
-            if role in layout.roles:
-                self.columns[role] = layout.names[layout.roles[role]]
+        roles = subject.roles | subject.qualifiers
+        self.columns |= {r: layout.names[layout.roles[r]] for r in roles if r in layout.roles}
+        others = [name for name in layout.roles if name not in roles]
+        self.attributes = list(dict.fromkeys(self.attributes + others))
         unused = [name for at, name in enumerate(layout.names) if name and at not in used]
         self.ignored = list(dict.fromkeys(self.ignored + unused))
 

@@ -111,7 +111,7 @@ def fit_related(
 def fit(data: Training) -> Content | None:
     if not ((settings := data.config.queries) and data.searches):
         return None
-    titles, items = data.columns.get("title"), data.core.items
+    titles, items = list(data.columns.get("title", ())) or None, data.core.items
     with stage("related searches"):
         content = fit_related(data.searches, items, titles, settings, data.blocked, data.workers)
     data.notes.extend(content["notes"])

@@ -7,6 +7,7 @@ import numpy as np
 
 from recsim.config import Config
 from recsim.data.activity import Activity, Kinds
+from recsim.data.catalogue import Cells
 from recsim.data.feedback import Feedback
 from recsim.data.histories import Histories, History
 from recsim.data.ratings import Ratings
@@ -43,7 +44,7 @@ class Training(NamedTuple):
     activity: Activity | None  # Of users and guests, where the ranking learns.
     lots: np.ndarray
     evidence: Evidence
-    columns: dict[str, list[Any]]  # The catalogue, by item position.
+    columns: dict[str, Cells]  # The catalogue, by item position.
     searches: SearchLog | None
     blocked: frozenset[str]
     config: Config

@@ -39,7 +39,10 @@ def events(source, *names, **options):
 
 
 def items(source, **options):
-    return records(read_items(source, ReadOptions(**options)))
+    """A dict a row, with None for the cells that only other rows have."""
+    rows = records(read_items(source, ReadOptions(**options)))
+    gaps = dict.fromkeys(name for row in rows for name in row["cells"])
+    return [{"item": row["item"]} | gaps | row["cells"] for row in rows]
 
 
 def searches(source, **options):

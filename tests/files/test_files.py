@@ -1,14 +1,19 @@
 import gzip
 import io
 import json
+import time
 import uuid
 import zipfile
 from datetime import datetime
 
 import pandas as pd
+import psutil
+import pyarrow as arrow
 import pytest
 from openpyxl import Workbook
+from pyarrow import parquet
 
+from recsim import InputError
 from recsim.files import ReadOptions
 from recsim.files.collect import collect_items, collect_ratings, collect_searches
 from tests.files.rows import items, ratings, refusal, searches, seconds
@@ -101,7 +106,6 @@ def test_a_sheet_gives_ids_as_shown_and_dates_as_dates(saved):
 
 
 def test_parquet_keeps_long_ids_uuids_lists_and_times(tmp_path):
-    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     user, path = uuid.uuid4(), tmp_path / "data.parquet"
     columns = {
         "query": arrow.array(["tent", "pegs"]).dictionary_encode(),
@@ -158,6 +162,16 @@ def test_json_under_another_name_is_not_split_at_its_commas(saved, name, text):
     assert ratings(saved(text, name)) == ROWS
 
 
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_json_array_is_read_in_pieces_however_long_its_line(saved, monkeypatch, indent):
+    monkeypatch.setattr("recsim.files.formats.text.BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("recsim.files.formats.text.MAX_LINE_CHARACTERS", 100)
+    rows = [{"user": f"u{at}", "item": "], [", "rating": at} for at in range(30)]
+    assert ratings(saved(json.dumps(rows, indent=indent))) == [(*r.values(), None) for r in rows]
+    rows[20]["rating"] = "four"
+    assert "row 21" in refusal(ratings, saved(json.dumps(rows, indent=indent)))
+
+
 def test_a_name_may_begin_with_a_tilde(saved, monkeypatch):
     monkeypatch.chdir(saved(CSV, "~ratings.csv").parent)
     assert ratings("~ratings.csv") == ROWS
@@ -173,3 +187,13 @@ def test_parquet_ids_may_be_a_named_index(tmp_path, ids):
 def test_excels_spelling_of_a_line_break_is_a_line_break(saved):
     rows = [["item", "title"], [1, "Red_x000D_\ntent"], [2, "Blue_x000D_tent"]]
     assert [row["title"] for row in items(saved(workbook(A=rows)))] == ["Red\ntent", "Blue\ntent"]
+
+
+def test_an_error_that_is_kept_holds_no_file_open(saved):
+    path = saved(CSV + b"bob,X,four\n")
+    with pytest.raises(InputError) as caught:
+        ratings(path)
+    deadline = time.monotonic() + 10
+    while str(path) in (file.path for file in psutil.Process().open_files()):
+        assert time.monotonic() < deadline
+    assert "line 4" in str(caught.value)

@@ -24,8 +24,6 @@ FRAME = pd.DataFrame(
 
 @pytest.fixture(params=["csv", "csv.gz", "parquet"])
 def path(request, tmp_path):
-    if request.param == "parquet":
-        pytest.importorskip("pyarrow")
     return tmp_path / f"out.{request.param}"
 
 
@@ -83,7 +81,20 @@ def test_no_title_or_query_runs_as_a_formula(tmp_path, text):
     assert csv_rows(frame, tmp_path) == [["-1", "-0.1", f"'{text}", f"'{text}"]]
 
 
-@given(st.lists(st.text("a0='\",;\t\r\n é", min_size=1), min_size=1))
-def test_any_id_stays_exact(tmp_path_factory, ids):
+@pytest.mark.parametrize("id_", ["=1+1", "-1+1", "+A1", "@SUM(A1)", "-cmd|'/c calc'!A0"])
+def test_an_id_that_would_run_as_a_formula_is_text_in_csv_and_exact_in_parquet(tmp_path, id_):
+    frame = pd.DataFrame({"user": [id_]})
+    assert csv_rows(frame, tmp_path) == [[f"'{id_}"]]
+    write_frames([frame], tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet")["user"].tolist() == [id_]
+
+
+OTHER_IDS = st.text("a0='\",;\t\r\n é").map("é{}".format) | st.sampled_from(
+    ["-5", "+4420", "-3499919498720038879", "-NxQ3_kd9-aB7", " a", '"a"']
+)
+
+
+@given(st.lists(OTHER_IDS, min_size=1))
+def test_any_other_id_stays_exact(tmp_path_factory, ids):
     frame = pd.DataFrame({"user": ids, "neighbour": ids})
     assert csv_rows(frame, tmp_path_factory.mktemp("csv")) == [[id_, id_] for id_ in ids]

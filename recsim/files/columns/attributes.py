@@ -4,6 +4,7 @@ import json
 import math
 import re
 from ast import literal_eval
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
@@ -13,8 +14,10 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
+import pandas as pd
 
 from recsim.data import spelling
+from recsim.data.catalogue import Cells
 from recsim.data.cells import is_time, text_in
 from recsim.data.spelling import (
     CURRENCY_SIGNS,
@@ -25,6 +28,7 @@ from recsim.data.spelling import (
     readings_of,
 )
 from recsim.data.times import NO_TIME
+from recsim.files.chunks import objects
 from recsim.files.columns.column import Column, Rule, distinct
 from recsim.files.columns.questions import nearly_all
 from recsim.files.columns.subjects import plain
@@ -45,24 +49,49 @@ _DATE_NAMES = re.compile(
     r"(?i)(?:\b|_)date(?:\b|_)|timestamp|[_ ]at$|^(?:added|created|released|updated|published)$"
 )
 _SAMPLE_CELLS = 50
+_CELLS_A_BATCH = 500_000
 
 
-def titles_in(column: Column) -> np.ndarray:
-    return column.read(lambda cell: None if is_blank(cell) else text_in(cell))
+def titles_in(column: Column) -> Cells:
+    codes, cells = distinct(column.cells)
+    column.apply(lambda cell: None if is_blank(cell) else text_in(cell), codes, cells)
+    return _as_cells(column, codes, cells)
 
 
-def attributes_in(column: Column, options: ReadOptions) -> np.ndarray:
+def item_batches(keys: Any, columns: dict[str, Cells], good: np.ndarray) -> Iterator[pd.DataFrame]:
+    """The good rows' keys, and their cells as dicts. Those are large, so few come at a time."""
+    filled = sum(len(column.rows) for column in columns.values())
+    step = _CELLS_A_BATCH * len(keys) // (filled + len(keys)) + 1
+    for start in range(0, len(keys), step):
+        part = slice(start, start + step)
+        rows: list[dict[str, Any]] = [{} for _ in good[part]]
+        for name, column in columns.items():
+            own = slice(*column.rows.searchsorted([start, start + step]))
+            cells = column.values[column.codes[own]]
+            for row, cell in zip((column.rows[own] - start).tolist(), cells, strict=True):
+                rows[row][name] = cell
+        batch = pd.DataFrame({"item": keys[part], "cells": objects(rows)}, dtype=object)
+        yield batch[good[part]]
+
+
+def attributes_in(column: Column, options: ReadOptions) -> Cells:
     codes, cells = distinct(column.cells)
     texts = [cell for cell in cells if isinstance(cell, str) and cell]
     if _are_dates(column.name, texts or cells):
-        return _dates_in(column, options)
+        return _as_cells(column, np.arange(len(codes)), _dates_in(column, options))
     separator = _list_separator(column.name, texts)
     rule: Rule = partial(_attribute_in, separator=separator)
     if column.chunk.untyped:
         shared = None if separator else _shared_type(cells, options.decimal, column.usual_decimal)
         rule = shared or partial(_list_or, rule)
     column.apply(rule, codes, cells)
-    return cells[codes]
+    return _as_cells(column, codes, cells)
+
+
+def _as_cells(column: Column, codes: np.ndarray, values: np.ndarray) -> Cells:
+    filled = np.flatnonzero(np.array([value is not None for value in values], bool)[codes])
+    rows = column.rows_of(filled).astype(np.int32)
+    return Cells(len(column.chunk.numbers), rows, codes[filled].astype(np.int32), values)
 
 
 def _are_dates(name: str, cells: Any) -> bool:

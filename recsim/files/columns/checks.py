@@ -1,7 +1,7 @@
 """From a chunk's raw columns to a checked batch and its faults."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from heapq import merge
@@ -19,12 +19,12 @@ from recsim.data.times import NO_TIME
 from recsim.errors import InputError
 from recsim.files.chunks import Chunk
 from recsim.files.columns import events
-from recsim.files.columns.attributes import attributes_in, titles_in
+from recsim.files.columns.attributes import attributes_in, item_batches, titles_in
 from recsim.files.columns.column import Column, distinct
 from recsim.files.columns.keys import Ids, queries_in, words_in
 from recsim.files.columns.layout import Reading
 from recsim.files.columns.numbers import Numbers
-from recsim.files.columns.subjects import EVENTS, ITEMS
+from recsim.files.columns.subjects import EVENTS, ITEMS, Subject
 from recsim.files.columns.times import Times
 
 Fault = tuple[int, str | None, Any, Problem]  # The line or row, the column, the cell and why.
@@ -72,42 +72,40 @@ class Checker:
             return None
         return ids.kind or (next(iter(seen)) if len(seen) == 1 and not self._from_file else "text")
 
-    def check(self, chunk: Chunk) -> tuple[pd.DataFrame, Iterator[Fault]]:
+    def check(self, chunk: Chunk) -> tuple[Iterable[pd.DataFrame], Iterator[Fault]]:
         """The good rows, and each bad cell and broken row in source order."""
         broken = ((number, None, value, Problem(text)) for number, value, text in chunk.broken)
         if not (rows := len(chunk.numbers)):
-            return pd.DataFrame(), broken
+            return (), broken
         columns = {name: Column(chunk, at) for name, at in chunk.layout.roles.items()}
         if self._subject is EVENTS and (clock := columns.pop("clock", None)):
             columns["time"].cells = _with_clocks(columns["time"].cells, clock.cells)
         with ThreadPoolExecutor(_THREADS) as pool:
-            each = pool.map if self._from_file else map
+            each = pool.map if self._from_file and self._subject is not ITEMS else map
             values = dict(zip(columns, each(self._read, columns, columns.values()), strict=True))
-        wanted = [role for role in self._subject.roles if role != "title" or role in values]
-        values |= {role: _absent(role, rows) for role in wanted if role not in values}
-        passed: dict[str, np.ndarray] = {}
-        if self._subject is EVENTS:
-            passed = self._events.apply(values, columns)
-            wanted += [role for role in ("title", "returned") if role in values]
-        if self._subject is ITEMS:
-            wanted += [name for name in values if name not in wanted]
+        roles = [role for role in self._subject.roles if role != "title"]
+        values |= {role: _absent(role, rows) for role in roles if role not in values}
+        passed = self._events.apply(values, columns) if self._subject is EVENTS else {}
         if self._from_file and self._subject in (EVENTS, ITEMS):
-            passed = {"a row of totals": _totals(values)} | passed
+            passed = {"a row of totals": _totals(values, self._subject)} | passed
+        # Whatever else a row holds that is passed over, it is of no concern.
         left_out = self._count(passed, rows)
-        faulty = [column for column in columns.values() if column.problems is not None]
-        for column in faulty:
-            column.refuse(left_out, None)  # Whatever else such a row holds is of no concern.
-        bad = np.any([left_out, *(np.asarray(own.problems, bool) for own in faulty)], axis=0)
-        dtype = object if self._subject is ITEMS else None
-        batch = pd.DataFrame({name: values[name] for name in wanted}, dtype=dtype, copy=False)
-        if bad.any():
-            batch = batch[~bad].reset_index(drop=True)
-        if self._subject is EVENTS and "returned" in batch:
+        faults = merge(broken, *(_faults(c, left_out) for c in columns.values()), key=itemgetter(0))
+        good = ~left_out
+        for column in columns.values():
+            good[column.rows_of(column.bad_cells())] = False
+        if self._subject is ITEMS:
+            return item_batches(np.asarray(values.pop("item")), values, good), faults
+        roles += [role for role in ("title", "returned") if role in values]
+        batch = pd.DataFrame({role: values[role] for role in roles}, copy=False)
+        if not good.all():
+            batch = batch[good].reset_index(drop=True)
+        if "returned" in batch:
             batch = events.with_refunds(batch)
-        if bad.any() or self._subject is EVENTS:
+        if self._subject is EVENTS or not good.all():
             for name in batch.select_dtypes("category"):
                 batch[name] = _without_unused(batch[name].array)
-        return batch, merge(broken, *map(_faults, faulty), key=itemgetter(0))
+        return [batch], faults
 
     def _read(self, name: str, column: Column) -> Any:
         if self._subject is ITEMS and name not in ITEMS.roles:
@@ -155,7 +153,7 @@ def _with_clocks(days: pd.Series, clocks: pd.Series) -> pd.Series:
     return (days + " " + clocks).str.strip()
 
 
-def _totals(values: dict[str, Any]) -> np.ndarray:
+def _totals(values: dict[str, Any], subject: Subject) -> np.ndarray:
     """Rows with a word such as "Total" for an id, and nothing that a real row would have."""
 
     def says_total(ids: pd.Categorical, rows: Any = slice(None)) -> np.ndarray:
@@ -163,7 +161,7 @@ def _totals(values: dict[str, Any]) -> np.ndarray:
         keys = np.append(ids.categories, "")[codes]
         return np.array([_TOTAL.fullmatch(key) is not None for key in keys], bool)[places]
 
-    if "type" in values:
+    if subject is EVENTS:
         ids = [values[role] for role in ("item", "user", "order", "session")]
         found = (ids[0].codes < 0) | np.all([own.codes < 0 for own in ids[1:]], axis=0)
         found[found] = np.any([says_total(own, found) for own in ids], axis=0)
@@ -184,10 +182,11 @@ def _without_unused(column: pd.Categorical) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, column.categories[used[:-1]], validate=False)
 
 
-def _faults(column: Column) -> Iterator[Fault]:
-    problems = np.asarray(column.problems)
-    for row in np.flatnonzero(problems).tolist():
-        yield column.chunk.numbers[row], column.name, column.cells.iloc[row], problems[row]
+def _faults(column: Column, left_out: np.ndarray) -> Iterator[Fault]:
+    bad, problems = column.bad_cells(), np.asarray(column.problems)
+    for at, row in zip(bad.tolist(), column.rows_of(bad).tolist(), strict=True):
+        if not left_out[row]:
+            yield column.chunk.numbers[row], column.name, column.cells.iloc[at], problems[at]
 
 
 def _refuse_swallowed_rows(column: Column, separator: str) -> None:

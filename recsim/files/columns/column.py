@@ -23,7 +23,7 @@ Rule = Callable[[Any], Any]
 Rows = np.ndarray | slice | list[int]
 ALL = slice(None)
 _CASTABLE = ("string", "floating", "integer", "mixed-integer-float")  # As pandas describes cells.
-_SAMPLE_CELLS = 20_000
+_SAMPLE_CELLS, _FEW_CELLS = 20_000, 200
 
 
 class Column:
@@ -31,14 +31,21 @@ class Column:
 
     def __init__(self, chunk: Chunk, at: int) -> None:
         self.chunk, self.name, self.cells = chunk, chunk.layout.names[at], chunk.columns[at]
+        self.rows = (chunk.sparse or {}).get(at)  # Of the cells, unless each row has one.
         # Semicolons come from places where 1.234 may well be a thousand and more.
         self.usual_decimal = None if chunk.separator == ";" else "."
-        self.problems: np.ndarray | None = None  # A Problem or None for each row.
+        self.problems: np.ndarray | None = None  # A Problem or None for each cell.
 
     def refuse(self, rows: Rows, problems: Problem | np.ndarray | None) -> None:
         if self.problems is None:
             self.problems = np.full(len(self.cells), None)
         self.problems[rows] = problems
+
+    def bad_cells(self) -> np.ndarray:
+        return np.flatnonzero([] if self.problems is None else self.problems)
+
+    def rows_of(self, cells: np.ndarray) -> np.ndarray:
+        return cells if self.rows is None else self.rows[cells]
 
     def read(self, rule: Rule, dtype: type = object, rows: Rows = ALL) -> np.ndarray:
         """The rule's result for each of these rows. Where it refuses: None, NaN or 0."""
@@ -102,6 +109,11 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def _distinct_objects(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """pandas would take True for 1, and end text at a NUL."""
+    if len(cells) < _FEW_CELLS:  # Then a call to pandas costs more than all else.
+        code_of: dict[tuple[type, Any], int] = {}
+        with suppress(TypeError):
+            codes = [code_of.setdefault((type(cell), cell), len(code_of)) for cell in cells]
+            return np.array(codes, np.intp), np.fromiter((cell for _, cell in code_of), object)
     if (text := as_text(cells)) is not None:
         return _by_key(pd.arrays.ArrowExtensionArray(text), cells)
     if infer_dtype(cells) in ("integer", "floating", "empty"):

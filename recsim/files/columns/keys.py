@@ -58,16 +58,16 @@ class Ids:
         if self.kind not in (None, "text"):
             odd[~odd] = [not fits(key, self.kind) for key in cells[~odd]]
         column.apply(partial(self._key_in, untyped=untyped), codes, cells, odd)
-        kept = came[pd.notna(cells)] if odd.any() else came[:1]
+        kept = np.r_[came[~odd][:1], came[odd][pd.notna(cells[odd])]]
         self.kinds_seen.update(map(kind_of, dict(zip(map(type, kept), kept, strict=True)).values()))
-        return _categorical(codes, cells, merge=odd.any())
+        return _categorical(codes, cells, odd)
 
     def _note_spelling(self, cells: np.ndarray) -> None:
         """pandas saves integer ids as 7.0 where their column has a gap, and R the gap as NA."""
         gaps = self._nulls | {""}
         if not any(cell not in gaps for cell in cells):
             return
-        among_numbers = (cell in gaps or cell == "NA" or _NUMERIC.fullmatch(cell) for cell in cells)
+        among_numbers = (c in gaps or c == "NA" or _NUMERIC.fullmatch(c) for c in cells[:1_000])
         if self._events and self._optional and all(among_numbers):
             self._nulls, gaps = self._nulls | {"NA"}, gaps | {"NA"}
         all_end_so = all(cell in gaps or _WHOLE_FLOAT.fullmatch(cell) for cell in cells)
@@ -92,13 +92,13 @@ class Ids:
 def queries_in(column: Column) -> pd.Categorical:
     codes, cells = distinct(column.cells)
     column.apply(query_in, codes, cells, odd := _odd(cells))
-    return _categorical(codes, cells, merge=odd.any())
+    return _categorical(codes, cells, odd)
 
 
 def words_in(column: Column, rule: Rule) -> pd.Categorical:
     codes, cells = distinct(column.cells)
     column.apply(rule, codes, cells)
-    return _categorical(codes, cells, merge=True)
+    return _categorical(codes, cells, np.ones(len(cells), bool))
 
 
 def _odd(cells: np.ndarray) -> np.ndarray:
@@ -109,9 +109,11 @@ def _odd(cells: np.ndarray) -> np.ndarray:
     return np.array(pc.or_(pc.match_substring_regex(text, _ODD), long).fill_null(True))
 
 
-def _categorical(codes: np.ndarray, keys: np.ndarray, *, merge: object) -> pd.Categorical:
-    """7 and "7" are two cells but one key; None is no key."""
-    if merge:
+def _categorical(codes: np.ndarray, keys: np.ndarray, ruled: np.ndarray) -> pd.Categorical:
+    """Of the keys that a rule gave, None is no key, and "7" from 7 may be there already."""
+    if pd.notna(keys[ruled]).any():
         places, keys = pd.factorize(keys)
         codes = places[codes]
+    elif ruled.any():
+        codes, keys = np.where(ruled, -1, (~ruled).cumsum() - 1)[codes], keys[~ruled]
     return pd.Categorical.from_codes(codes, pd.Index(keys, dtype=object), validate=False)

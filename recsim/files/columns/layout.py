@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from recsim.data.cells import is_number, is_time, shown
 from recsim.errors import InputError, LimitError
-from recsim.files.columns.questions import Questions, Sample, listed, nearly_all
+from recsim.files.columns.questions import ColumnQuestions, Sample, listed, nearly_all
 from recsim.files.columns.subjects import EVENTS, ITEMS, KNOWN_EXPORTS, RATINGS, Subject, plain
 from recsim.files.options import ReadOptions
 
@@ -64,7 +64,7 @@ class Reading:
         own = ["" if name is None else str(name) for name in own]
         roles = {r: _place_of(at, own, origin) for r, at in self.chosen.items() if at is not None}
         layout = Layout(own, roles)
-        questions = Questions(own, roles, self.chosen.keys(), sample, origin)
+        questions = ColumnQuestions(own, roles, self.chosen.keys(), sample, origin)
         if isinstance(names, int):
             self._fill_by_place(layout, sample, origin)
             questions.ask_for_missing(self.subject)
@@ -76,7 +76,7 @@ class Reading:
             questions.ask_about_dropped(self.subject)
         return Layout(own, roles | _attributes(layout)) if self.subject is ITEMS else layout
 
-    def _fill_by_name(self, layout: Layout, sample: Sample, questions: Questions) -> None:
+    def _fill_by_name(self, layout: Layout, sample: Sample, questions: ColumnQuestions) -> None:
         (names, roles), ranks, events = layout, dict(self._ranks), self.subject is EVENTS
         free = {at: plain(name) for at, name in enumerate(names) if at not in roles.values()}
         for marks, own_ranks in KNOWN_EXPORTS if events else ():
@@ -126,7 +126,7 @@ class Reading:
                 f'columns={{"{next(iter(subject.roles))}": 1, "item": 2}}.'
             )
         if subject is RATINGS and self._imported and not self.chosen:
-            Questions(layout.names, {}, (), sample, origin).refuse_types_at(free[2:])
+            ColumnQuestions(layout.names, {}, (), sample, origin).refuse_types_at(free[2:])
         if not layout.roles.keys() >= {*subject.required}:
             layout.roles.update(zip(roles, free, strict=False))
         for role, at in layout.roles.items():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from recsim.data.cells import MAX_COUNT
+from recsim.data.cells import MAX_COUNT, MAX_RATING
 from recsim.data.spelling import decimal_mark_of
 from recsim.files.columns.column import Column, cast, distinct
 
@@ -21,13 +21,24 @@ class Numbers:
     def __call__(self, column: Column) -> np.ndarray:
         numbers = np.asarray(cast(column.cells, pa.float64(), PLAIN_NUMBER))
         # Every rule leaves these as they are.
-        plain = (numbers >= 0) & (numbers <= MAX_COUNT)
         if self._default.dtype.kind == "i":
-            plain &= numbers == numbers.round()
-        if plain.all() and (self._decimal or column.usual_decimal) == ".":
-            return numbers.astype(self._default.dtype, copy=False)
-        mark = self._decimal or decimal_mark_of(distinct(column.cells)[1], column.usual_decimal)
-        self._decimal = self._decimal or (None if mark == column.usual_decimal else mark)
-        odd, values = ~(plain & (mark == ".")), numbers.copy()
-        values[odd] = column.read(lambda cell: self._rule(cell, mark), np.float64, odd)
-        return np.where(np.isnan(values), self._default, values).astype(self._default.dtype)
+            plain = (numbers >= 0) & (numbers <= MAX_COUNT) & (numbers == numbers.round())
+        else:
+            plain = np.abs(numbers) <= MAX_RATING
+        settled = plain if plain.all() else plain | _blank(column)
+        if not (settled.all() and (self._decimal or column.usual_decimal) == "."):
+            mark = self._decimal or decimal_mark_of(distinct(column.cells)[1], column.usual_decimal)
+            self._decimal = self._decimal or (None if mark == column.usual_decimal else mark)
+            odd, numbers = ~(settled & (mark == ".")), numbers.copy()
+            numbers[odd] = column.read(lambda cell: self._rule(cell, mark), np.float64, odd)
+        if not np.isnan(self._default):
+            numbers = np.where(np.isnan(numbers), self._default, numbers)
+        return numbers.astype(self._default.dtype, copy=False)
+
+
+def _blank(column: Column) -> np.ndarray:
+    """Only where that is quick to tell."""
+    cells = column.cells
+    if column.chunk.untyped:
+        return np.asarray(cells == "", bool)
+    return cells.isna().to_numpy() & (cells.dtype.kind in "iuf")

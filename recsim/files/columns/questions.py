@@ -1,6 +1,7 @@
 """What recsim asks about a source's columns, where any guess could give wrong results."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from recsim.data.cells import is_number, is_time, shown
@@ -11,6 +12,7 @@ from recsim.files.columns.subjects import COUNTS, EVENTS, RATINGS, Ranks, Subjec
 
 Sample = Callable[[int], Sequence[Any]]  # The first cells of the column at a place.
 
+_SAMPLED_CELLS = 50_000  # Over all columns.
 _FLAGS = frozenset(["0", "1", "true", "false", "t", "f", "yes", "no", "y", "n"])
 # Numbers that often stand beside ratings, and that nobody would take for one.
 _NEVER_RATINGS = (
@@ -23,7 +25,7 @@ _STARS = RATINGS.roles["rating"][:2]
 _READ_AS_EVENTS = "Read it with add_events, `recsim import events` or fit(None, events=...)."
 
 
-class Questions:
+class ColumnQuestions:
     """`roles` are the places found so far; `settled` are the roles that the caller decided."""
 
     def __init__(
@@ -35,7 +37,8 @@ class Questions:
         origin: str,
     ) -> None:
         self._names, self._roles, self._settled = names, roles, settled
-        self._sample, self._origin = sample, origin
+        most = max(_SAMPLED_CELLS // max(len(names), 1), 5)
+        self._sample, self._origin = cache(lambda at: sample(at)[:most]), origin
         self._plain = list(map(plain, names))
 
     def choice(self, role: str, rivals: list[int], preface: str = "") -> InputError:

@@ -39,6 +39,7 @@ class Splitter:
         self.separator = separator
         self.unfinished: Block | None = None
         self._padding = " \t\xa0".replace(separator, "")
+        self._filler = self._padding + separator * (len(separator) == 1)
         # Files with "::" come from joining cells, with no thought of quotes.
         self._quoting = separator != "::"
         end, pad = rf"{re.escape(separator)}|\n", f"[{self._padding}]*+"
@@ -47,6 +48,7 @@ class Splitter:
             rf'|"((?:[^"\\\n]++|\\.)*)"{pad}'  # With \" for a quote, as database dumps have it.
             rf"|(.*?))({end})"
         )
+        self._empty_lines = re.compile(rf"[{re.escape(self._filler)}\n]*\n")
         self._still_open = re.compile(rf'{pad}"(?:[^"]++|"")*\Z')
 
     def columns(self, block: Block, width: int) -> tuple[list[pa.Array], np.ndarray] | None:
@@ -58,6 +60,9 @@ class Splitter:
                 return None
             text, separator = text.replace(separator, _STAND_IN), _STAND_IN
         data, end = text.encode(), rf"\x{ord(separator):02x}\n"
+        # Arrow would make a whole row of each empty line.
+        if np.count_nonzero(np.frombuffer(data, np.uint8) == 10) * width > 2 * len(data):
+            return None
         valid = rf'\A(?:(?:"(?:[^"]|"")*"|[^"{end}]*)[{end}])*\z'
         if quoted and not pc.match_substring_regex(data, valid).as_py():
             return None
@@ -87,7 +92,9 @@ class Splitter:
         while at < len(text):
             end = text.index("\n", at) + 1
             line = text[at : end - 1]
-            if not (self._quoting and '"' in line):
+            if not line.strip(self._filler) and (empty := self._empty_lines.match(text, at)):
+                end = empty.end()
+            elif not (self._quoting and '"' in line):
                 yield Row(number, [c.strip(self._padding) for c in line.split(self.separator)])
             else:
                 cells, stop = self._quoted_row(text, at)

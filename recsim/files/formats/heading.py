@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from recsim.data.cells import is_number, is_time
 from recsim.errors import InputError
 from recsim.files.chunks import OBJECT_BATCH_ROWS, BrokenRow, Chunk
-from recsim.files.columns.layout import Layout, Reading
+from recsim.files.columns.layout import Layout, Reading, check_width
 from recsim.files.columns.questions import Sample, listed
 from recsim.files.columns.subjects import SEARCHES
 
 _MOST_TITLE_ROWS = 30
+_CELLS_A_CHUNK = 1_000_000
 _has_digit = re.compile("[0-9]").search
 
 
@@ -47,9 +48,11 @@ class Heading(NamedTuple):
 
     def chunks(self, rows: Iterator[Row | BrokenRow]) -> Iterator[Chunk]:
         width = len(self.layout.names)
-        while part := list(islice(rows, OBJECT_BATCH_ROWS)):
+        for first in rows:
             numbers, cells, broken = [], [], []
-            for row in part:
+            for row in chain(
+                [first], islice(rows, min(OBJECT_BATCH_ROWS, _CELLS_A_CHUNK // width))
+            ):
                 if isinstance(row, BrokenRow):
                     broken.append(row)
                 elif len(row.cells) == width or row.width <= width < len(row.cells):
@@ -97,6 +100,7 @@ def read_heading(rows: list[Row], reading: Reading, place: str) -> Heading:
     """`rows` are the first that aren't empty."""
     if not rows:
         return Heading(Layout([""], {}), place, 1)
+    check_width(rows[0].width, f"{place} {rows[0].number}")
     at = find_header(rows, reading)
     if at is None and reading.options.header:
         at = _past_titles(rows, 1)

@@ -1,5 +1,6 @@
 """DataFrames, Parquet, and rows that are tuples or mappings."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from operator import itemgetter
@@ -12,8 +13,10 @@ import pyarrow as pa
 from recsim.errors import InputError
 from recsim.files.chunks import OBJECT_BATCH_ROWS, BrokenRow, Chunk, objects
 from recsim.files.columns.layout import SAMPLE_ROWS, Layout, Reading
-from recsim.files.columns.subjects import EVENTS
+from recsim.files.columns.subjects import EVENTS, ITEMS
 from recsim.files.formats.nested import flattened, is_nested
+
+_SAMPLED_CELLS = 1_000_000
 
 
 def memory_chunks(source: Any, reading: Reading, rows: int) -> Iterator[Chunk]:
@@ -57,14 +60,26 @@ def mapping_chunk(
         reading.keys_seen.clear()
     reading.keys_seen.update(dict.fromkeys(chain.from_iterable(rows)))
     names = list(reading.keys_seen)
+    top = rows[: _SAMPLED_CELLS // max(len(names), 1) + 1]
 
     def sample(at: int) -> list[Any]:
-        cells = (row.get(names[at]) for row in rows if at < len(names))
+        cells = (row.get(names[at]) for row in top if at < len(names))
         return list(islice((cell for cell in cells if cell is not None), SAMPLE_ROWS))
 
     layout = reading.layout(names, sample, origin) if rows else Layout([], {})
-    columns = {at: objects([row.get(names[at]) for row in rows]) for at in layout.roles.values()}
-    return Chunk(layout, columns, numbers, place, broken)
+    sparse = [at for name, at in layout.roles.items() if name not in ITEMS.roles]
+    sparse = sparse if reading.subject is ITEMS else []
+    dense = set(layout.roles.values()).difference(sparse)
+    columns = {at: objects([row.get(names[at]) for row in rows]) for at in dense}
+    if not sparse:
+        return Chunk(layout, columns, numbers, place, broken)
+    holders = defaultdict(list)
+    for at, row in enumerate(rows):
+        for name in row:
+            holders[name].append(at)
+    columns |= {at: objects([rows[own][names[at]] for own in holders[names[at]]]) for at in sparse}
+    owners = {at: np.array(holders[names[at]]) for at in sparse}
+    return Chunk(layout, columns, numbers, place, broken, sparse=owners)
 
 
 def _layout(names: Any, columns: list[pd.Series], reading: Reading, origin: str) -> Layout:

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recsim.errors import LimitError
 from recsim.files.chunks import Chunk
 from recsim.files.columns.layout import Layout
 from recsim.files.columns.subjects import FIELD_GROUPS, LINE_LISTS, plain
+
+MAX_CELLS_AN_EVENT = 1_000_000
 
 _NESTED = (dict, list, tuple, np.ndarray)
 _ITEM_KEYS = frozenset(["item", "item_id", "itemId", "product_id", "productId", "sku"])
@@ -57,7 +60,13 @@ def unpacked(chunk: Chunk) -> Chunk:
 def _lines_of(row: Mapping[str, Any]) -> list[dict[str, Any]]:
     fields = _fields_of(row)
     lists = (fields.pop(name) for name in LINE_LISTS if isinstance(fields.get(name), _NESTED[1:]))
-    return [fields | _line(line) for lines in list(lists) for line in lines] or [fields]
+    lines = [line for own in list(lists) for line in own]
+    if len(lines) * len(fields) > MAX_CELLS_AN_EVENT:
+        raise LimitError(
+            f"An event has {len(lines):,} items and {len(fields):,} fields, which is past the "
+            f"limit of {MAX_CELLS_AN_EVENT:,} cells. Nothing was imported."
+        )
+    return [fields | _line(line) for line in lines] or [fields]
 
 
 def _fields_of(row: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:

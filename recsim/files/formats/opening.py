@@ -3,7 +3,6 @@
 import gzip
 import os
 import re
-import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from recsim.errors import InputError
+from recsim.errors import InputError, LimitError
 from recsim.files.chunks import Chunk, joined
 from recsim.files.columns.layout import Reading
 from recsim.files.columns.questions import listed
@@ -21,7 +20,11 @@ from recsim.files.columns.subjects import ITEMS
 from recsim.files.formats.delimited import delimited_chunks
 from recsim.files.formats.json_lines import json_chunks
 from recsim.files.formats.memory import parquet_chunks
-from recsim.files.formats.text import text_blocks
+from recsim.files.formats.text import Block, text_blocks
+
+# Real data packs some tenfold, and deflate's best, on endless repeats, is a thousandfold.
+MAX_EXPANSION = 250
+FREE_EXPANSION_BYTES = 32_000_000
 
 _GZIP, _ZIP, _PARQUET, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15", b"\xd0\xcf\x11\xe0"
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -31,9 +34,22 @@ _NOT_DATA = (".", "readme", "license", "licence")
 
 
 def file_chunks(path: Path, reading: Reading, rows: int) -> Iterator[Chunk]:
+    """Arrow parses without the GIL, so the next chunk gets ready while the caller works."""
+    chunks = joined(_file_chunks(path, reading), rows, whole=reading.subject is ITEMS)
+    # Nothing waits for the thread, which ends with its pool. The garbage collector may close this
+    # generator at any moment, and a wait could then deadlock.
+    pool = ThreadPoolExecutor(1)
+    job = pool.submit(next, chunks, None)
+    while chunk := job.result():
+        job = pool.submit(next, chunks, None)
+        yield chunk
+
+
+def _file_chunks(path: Path, reading: Reading) -> Iterator[Chunk]:
     try:
         with ExitStack() as opened:
-            stream: Any = opened.enter_context(open(os.path.expanduser(path), "rb"))
+            file = opened.enter_context(open(os.path.expanduser(path), "rb"))
+            stream: Any = file
             name = Path(path).name
             if stream.peek(8).startswith(_ZIP):
                 archive = opened.enter_context(zipfile.ZipFile(stream))
@@ -43,30 +59,28 @@ def file_chunks(path: Path, reading: Reading, rows: int) -> Iterator[Chunk]:
                     stream, name = opened.enter_context(archive.open(member)), f"{name}/{member}"
             if stream.peek(8).startswith(_GZIP):
                 stream = opened.enter_context(gzip.open(stream))
-            # An attribute is a number only if all of its column is, so a catalogue comes whole.
-            rows = sys.maxsize if reading.subject is ITEMS else rows
-            chunks = joined(_chunks(stream, name, reading), rows)
-            # Arrow parses without the GIL, so the next chunk gets ready while the caller works.
-            pool = opened.enter_context(ThreadPoolExecutor(1))
-            job = pool.submit(next, chunks, None)
-            while chunk := job.result():
-                job = pool.submit(next, chunks, None)
-                yield chunk
+            yield from _chunks(stream, file, name, reading)
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Can't read {path}: {reason}. Nothing was imported.") from error
 
 
-def _chunks(stream: Any, name: str, reading: Reading) -> Iterator[Chunk]:
+def _chunks(stream: Any, file: IO[bytes], name: str, reading: Reading) -> Iterator[Chunk]:
     if stream.peek(8).startswith(_PARQUET):
         return parquet_chunks(stream, name, reading)
     if stream.peek(8).startswith(_ZIP):
         from recsim.files.formats.sheets import sheet_chunks  # openpyxl is slow to load.
 
+        members = zipfile.ZipFile(stream).infolist()
+        _check_expansion(
+            sum(own.file_size for own in members), os.fstat(file.fileno()).st_size, name
+        )
         return sheet_chunks(stream, name, reading)
     if stream.peek(8).startswith(_OLD_EXCEL):
         raise InputError(f"{name} is an old or a locked workbook. Save it as plain .xlsx or CSV.")
     blocks = text_blocks(stream, name, reading.options.encoding)
+    if stream is not file and file.seekable():
+        blocks = _metered(blocks, file, name)
     first = next((block for block in blocks if not block.text.isspace()), None)
     is_json = name.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES)
     if first is None:
@@ -75,6 +89,21 @@ def _chunks(stream: Any, name: str, reading: Reading) -> Iterator[Chunk]:
         raise InputError(f"{name} is empty. Check the export that made it.")
     read = json_chunks if is_json or _OPENS_AS_JSON(first.text) else delimited_chunks
     return read(chain([first], blocks), name, reading)
+
+
+def _metered(blocks: Iterator[Block], file: IO[bytes], name: str) -> Iterator[Block]:
+    unpacked = 0
+    for block in blocks:
+        _check_expansion(unpacked := unpacked + len(block.text), file.tell(), name)
+        yield block
+
+
+def _check_expansion(unpacked: int, packed: int, name: str) -> None:
+    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
+        raise LimitError(
+            f"{name} unpacks to more than the limit of {MAX_EXPANSION} times its size. "
+            "If it really holds data, give it as plain CSV or JSON Lines. Nothing was imported."
+        )
 
 
 def _only_member(archive: zipfile.ZipFile, name: str) -> str:

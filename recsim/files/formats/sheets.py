@@ -7,7 +7,9 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from openpyxl import load_workbook
+from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from recsim.data.cells import shown
 from recsim.errors import InputError
@@ -16,16 +18,28 @@ from recsim.files.columns.layout import SAMPLE_ROWS, Reading
 from recsim.files.columns.questions import listed
 from recsim.files.formats.heading import Row, find_header, read_heading
 
+_NEAR_COLUMNS = 256  # Further right, empty columns close up, so that a stray cell costs little.
+_NO_RESULT = "is a formula without a result. Repair or recalculate it, and save again."
+
+
+class _CellParser(WorkSheetParser):
+    """Gives only the cells that a sheet stores, where `iter_rows` fills every gap."""
+
+    def parse_cell(self, element: Any) -> dict[str, Any]:
+        cell: dict[str, Any] = super().parse_cell(element)
+        # A formula that was never calculated looks empty. One that gave "" is of type text.
+        hollow = cell["value"] is None and cell["data_type"] == "n"
+        if hollow and (formula := element.find(FORMULA_TAG)) is not None:
+            cell.update(value=f"={formula.text or ''}", data_type="e")
+        return cell
+
 
 def sheet_chunks(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Chunk]:
     try:
-        with (
-            closing(load_workbook(stream, read_only=True, data_only=True)) as values,
-            closing(load_workbook(stream, read_only=True)) as formulas,
-        ):
+        with closing(load_workbook(stream, read_only=True, data_only=True)) as book:
             sheets = {
-                sheet.title: _rows(sheet, formulas[sheet.title])
-                for sheet in values.worksheets
+                sheet.title: _rows(sheet, book)
+                for sheet in book.worksheets
                 if sheet.sheet_state == "visible" or sheet.title == reading.options.sheet
             }
             tops = {title: list(islice(rows, SAMPLE_ROWS)) for title, rows in sheets.items()}
@@ -41,7 +55,7 @@ def sheet_chunks(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Chu
             )
     except InputError:
         raise
-    except (KeyError, SyntaxError, TypeError, ValueError) as error:  # What openpyxl lets through.
+    except (LookupError, SyntaxError, TypeError, ValueError) as error:  # openpyxl lets these out.
         raise InputError(
             f"Can't read {name} as .xlsx: {error}. Save it as .xlsx or CSV."
         ) from error
@@ -61,29 +75,29 @@ def _choose(tops: dict[str, list[Row]], name: str, reading: Reading) -> str:
     return found[0]
 
 
-def _rows(sheet: Any, with_formulas: Any) -> Iterator[Row | BrokenRow]:
+def _rows(sheet: Any, book: Any) -> Iterator[Row | BrokenRow]:
     """The rows that aren't empty."""
-    for view in sheet, with_formulas:
-        view.reset_dimensions()  # Some programs state too small a size, and rows would be lost.
-    formula_rows = enumerate(with_formulas.iter_rows(values_only=True), 1)
-    for number, cells in enumerate(sheet.iter_rows(), 1):
-        faults = [cell.value for cell in cells if cell.data_type == "e" and cell.value != "#N/A"]
-        # A formula that was never calculated looks like an empty cell. Only then is the sheet
-        # parsed a second time. A gap has no column, and a formula that gave "" is of type text.
-        empty = (cell for cell in cells if cell.value is None and cell.data_type == "n")
-        if hollow := [cell.column for cell in empty if hasattr(cell, "column")]:
-            formulas = next(row for at, row in formula_rows if at == number)
-            faults += filter(None, (formulas[column - 1] for column in hollow))
-        if faults:
-            problem = "is a formula without a result. Repair or recalculate it, and save again."
-            yield BrokenRow(number, faults[0], problem)
-        elif (row := Row(number, list(map(_text, cells)))).filled:
-            yield row
+    far: dict[int, int] = {}
+    dates = {"date_formats": book._date_formats, "timedelta_formats": book._timedelta_formats}
+    with sheet._get_source() as source:
+        parser = _CellParser(source, sheet._shared_strings, True, book.epoch, **dates)
+        for number, stored in parser.parse():
+            cells = [ReadOnlyCell(sheet, **cell) for cell in stored if cell["value"] is not None]
+            if faults := [c.value for c in cells if c.data_type == "e" and c.value != "#N/A"]:
+                yield BrokenRow(number, faults[0], _NO_RESULT)
+                continue
+            texts = {}
+            for cell in cells:
+                if (at := cell.column - 1) >= _NEAR_COLUMNS:
+                    at = far.setdefault(at, _NEAR_COLUMNS + len(far))
+                texts[at] = _text(cell)
+            if any(texts.values()):
+                yield Row(number, [texts.get(at, "") for at in range(max(texts) + 1)])
 
 
 def _text(cell: Any) -> str:
     value = cell.value
-    if value is None or cell.data_type == "e":
+    if cell.data_type == "e":
         return ""
     if isinstance(value, date | time):
         return value.isoformat().removesuffix("T00:00:00")

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -14,8 +15,9 @@ from pyarrow import parquet
 from recsim.errors import InputError
 from recsim.runtime.files import replacing
 
-# Programs look these up, so they stay exact. Any other text is for people, and their spreadsheets.
-_ID_COLUMNS = frozenset(["user", "item", "neighbour", "session"])
+_ID_COLUMNS = frozenset(["user", "item", "neighbour", "session", "order"])
+# Programs look ids up, so those that can compute nothing stay exact: numbers, and random tokens.
+_HARMLESS_ID = re.compile(r"[+-][0-9]+(\.[0-9]+)?|-(?=.*[A-Za-z])[A-Za-z0-9_-]{10,}")
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
@@ -61,9 +63,13 @@ def _csv_cells(column: pd.Series) -> list[str]:
     elif column.dtype.kind == "f":
         cells = np.asarray(values).astype(str).tolist()  # The shortest that reads back the same.
     else:
-        spell = _quoted if column.name in _ID_COLUMNS else _inert
+        spell = _inert_id if column.name in _ID_COLUMNS else _inert
         cells = list(map(spell, map(str, values.tolist())))
     return np.array([*cells, ""], object)[codes].tolist()  # A missing value has the code -1.
+
+
+def _inert_id(text: str) -> str:
+    return text if _HARMLESS_ID.fullmatch(text) else _inert(text)
 
 
 def _inert(text: str) -> str:

@@ -1,11 +1,14 @@
 """Which of a catalogue's columns describe its items, of what kind each is, and its weight."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from random import Random
 from typing import Any
 
+import numpy as np
+
 from recsim.config.content import ContentSettings
+from recsim.data.catalogue import Cells
 from recsim.errors import ConfigError, nearest_hint
 from recsim.similarity.bags import has_word_gaps
 from recsim.similarity.records.columns import Column, Kind, encode_column, members_of, text_of
@@ -18,10 +21,12 @@ _FLAGS = {False, True, "0", "1", "true", "false", "yes", "no"}
 _NEARLY_ALL = 0.9
 _SENTENCE_WORDS = 6
 _SAMPLE = 2_000
+_RARE = 50  # Where more columns than this are each filled for under 1 item in so many, they pool.
+_POOLED = "\nrare columns"  # No real name holds a line break.
 
 
 def describing_columns(
-    cells: Mapping[str, list[Any]], settings: ContentSettings, numbers_as: str = "quantile"
+    cells: Mapping[str, Sequence[Any]], settings: ContentSettings, numbers_as: str = "quantile"
 ) -> dict[str, tuple[Column, float]]:
     """The encoded columns and their weights, by name.
 
@@ -31,15 +36,27 @@ def describing_columns(
         for name in sorted(getattr(settings, table).keys() - cells.keys()):
             hint = nearest_hint(name, cells)
             raise ConfigError(f'content.{table}: the items have no column "{name}". {hint}')
+    sparse = {name: Cells.of(cells[name]) for name in sorted(cells)}
+    size = max(map(len, sparse.values()), default=0)
     # An item that was rated but never catalogued has no cell at all.
-    described = sum(row.count(None) < len(row) for row in zip(*cells.values(), strict=True))
-    columns = {}
-    for name, column in sorted(cells.items()):
+    has_cell = np.zeros(size, bool)
+    for own in sparse.values():
+        has_cell[own.rows] = True
+    described, columns = int(has_cell.sum()), {}
+    rare = [
+        name
+        for name, own in sparse.items()
+        if len(own.rows) * _RARE < size and name not in (TITLE, *settings.weights, *settings.kinds)
+    ]
+    if len(rare) > _RARE:
+        columns[_POOLED] = _pooled([sparse.pop(name) for name in rare], size)
+    for name, own in sparse.items():
         if settings.weights.get(name) == 0:
             continue
+        column = list(own)
         kind: Kind | None = settings.kinds.get(name)
         if not kind:
-            known = [cell for cell in column if cell is not None]
+            known = own.known()
             is_wanted = name in settings.weights
             if not known or (_is_constant(known, described) and not is_wanted and name != TITLE):
                 continue
@@ -52,6 +69,16 @@ def describing_columns(
             columns[name] = encode_column(name, column, kind)
     weights = {TITLE: max(len(columns) - 1, 1)} | settings.weights
     return {name: (column, weights.get(name, 1)) for name, column in columns.items()}
+
+
+def _pooled(columns: list[Cells], size: int) -> Column:
+    """One set of (column, value) pairs. A column of its own costs a cell for every item."""
+    pairs: list[Any] = [None] * size
+    for at, column in enumerate(columns):
+        for row, cell in zip(column.rows.tolist(), column.known(), strict=True):
+            pairs[row] = pairs[row] or []
+            pairs[row] += [f"{at}={member}" for member in members_of(cell)]
+    return encode_column(_POOLED, pairs, "set")
 
 
 def _kind_of(name: str, cells: list[Any], is_wanted: bool, numbers_as: str) -> str | None:

@@ -24,16 +24,23 @@ _RECORDS_PER_BAND = 200
 
 def find_candidates(columns: Weighted, count: int, workers: Workers) -> Csr:
     """For each record, the `count` that seem most like it."""
-    parts = [
-        (_features(column), weight * (_TEXT_BOOST if _is_text(column) else 1))
-        for column, weight in columns
-    ]
-    features = hstack([part * np.sqrt(weight) for part, weight in parts], format="csr")
-    heaviest_first = sorted(parts, key=lambda pair: -pair[1])
-    attributes_first = sorted(heaviest_first, key=lambda pair: pair[0].shape[1])
-    order = np.lexsort([_sort_key(part) for part, _ in reversed(attributes_first)])
     settings = NeighbourSettings(measure="cosine", k=min(count, MAX_K), shrinkage=0)
-    return find_neighbours(_split_common(features, order), settings, workers)
+    return find_neighbours(_split_common(*_ordered_features(columns)), settings, workers)
+
+
+def _ordered_features(columns: Weighted) -> tuple[csc_array, np.ndarray]:
+    """The weighted features, with the records in an order that puts like ones together."""
+    parts, keys = [], []
+    for column, weight in columns:
+        own, weight = _features(column), weight * (_TEXT_BOOST if _is_text(column) else 1)
+        parts.append(with_values(own, (own.data * np.sqrt(weight)).astype(np.float32)))
+        keys.append(((own.shape[1], -weight), _sort_key(own)))
+    # Attributes before texts, and the heaviest first.
+    order = np.lexsort([key for _, key in sorted(keys, key=lambda pair: pair[0])[::-1]])
+    features = hstack(parts, format="csr")
+    del parts, keys
+    features = features[order]
+    return features.tocsc(), order
 
 
 def _is_text(column: Column) -> bool:
@@ -64,13 +71,12 @@ def _sort_key(features: csr_array) -> np.ndarray:
     return with_values(features, np.ones(features.nnz)) @ lead
 
 
-def _split_common(features: csr_array, order: np.ndarray) -> csr_array:
+def _split_common(by_feature: csc_array, order: np.ndarray) -> csr_array:
     """Split each common feature in groups of records that are adjacent in `order`.
 
     A feature of m records costs m x m multiply-adds. In groups of g it costs m x g, and still links
     each record to the others that are most likely to resemble it.
     """
-    by_feature = features[order].astype(np.float32).tocsc()
     sizes = np.diff(by_feature.indptr).astype(np.int64)
     budget = np.clip(
         _AMPLE_WORK, _LEAST_WORK_PER_RECORD * len(order), _WORK_PER_RECORD * len(order)

@@ -1,5 +1,6 @@
 """Content neighbours: the items most like each item by title and attributes."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class _ContentSearch(NamedTuple):
 
 
 def content_neighbours(
-    columns: dict[str, list[Any]], settings: ContentSettings, workers: Workers
+    columns: Mapping[str, Sequence[Any]], settings: ContentSettings, workers: Workers
 ) -> Csr:
     """Each item's best `settings.k` by record similarity. `columns` holds cells by position."""
     size = max(map(len, columns.values()), default=0)

@@ -11,6 +11,7 @@ from rapidfuzz import distance, process
 
 from recsim.arrays.csr import row_of_entries
 from recsim.config.content import ContentSettings
+from recsim.data.catalogue import Cells
 from recsim.data.vocabulary import Vocabulary
 from recsim.errors import InputError
 from recsim.files.collect import collect_items
@@ -53,14 +54,14 @@ def duplicates(
     if catalogue.keys and not catalogue.columns:
         raise InputError('These items have only ids. Add a "title" column, or attributes.')
     vocabulary, positions = Vocabulary.of(catalogue.keys, catalogue.kind)
-    by_id = np.argsort(positions).tolist()
-    cells = {name: [column[at] for at in by_id] for name, column in catalogue.columns.items()}
+    by_id = np.argsort(positions)
+    cells = catalogue.only(by_id).columns
     left, right, scores = _scored_pairs(cells, len(by_id), settings, Workers(threads))
 
     scores = scores.round(9)  # So that rounding errors keep no copy from reaching 1.
     best = np.flatnonzero(scores >= threshold)
     best = best[np.argsort(-scores[best], kind="stable")]
-    titles = np.array(cells.get(TITLE, [None] * len(by_id)), object)
+    titles = np.array(list(cells.get(TITLE, [None] * len(by_id))), object)
     return pd.DataFrame(
         {
             "item": vocabulary.ids(left[best].tolist()),
@@ -73,7 +74,7 @@ def duplicates(
 
 
 def _scored_pairs(
-    cells: dict[str, list[Any]], size: int, settings: ContentSettings, workers: Workers
+    cells: dict[str, Cells], size: int, settings: ContentSettings, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # Not quantiles: among few items, two prices a cent apart are a whole rank apart.
     columns = describing_columns(cells, settings, numbers_as="zscore")

@@ -25,6 +25,7 @@ Cells = dict[str, Any]
 _CELLS_BY_KEY = sa.select(items.c.key, catalogue.c.cells).join(
     catalogue, catalogue.c.item_id == items.c.id
 )
+_ROWS_A_FETCH = 5_000
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -44,14 +45,12 @@ def add(database: Database, reader: Reader) -> ImportReport:
 
 
 def read(connection: sa.Connection) -> Catalogue | None:
-    rows = connection.execute(_CELLS_BY_KEY.order_by(catalogue.c.item_id)).all()
-    if not rows:
-        return None
-    own_keys, texts = zip(*rows, strict=True)
-    cells = json.loads(f"[{','.join(texts)}]")
-    names = dict.fromkeys(name for own in cells for name in own)
-    columns = {name: [own.get(name) for own in cells] for name in names}
-    return Catalogue(list(own_keys), state.kind(connection, "item") or "text", columns)
+    kind = state.kind(connection, "item") or "text"
+    # As text and as dicts, cells take many times their room in columns, so few are held at once.
+    select = _CELLS_BY_KEY.order_by(catalogue.c.item_id).execution_options(yield_per=_ROWS_A_FETCH)
+    with connection.execute(select) as rows:
+        stored = Catalogue.of(((key, json.loads(cells)) for key, cells in rows), kind)
+    return stored if stored.keys else None
 
 
 def frame(stored: Catalogue | None) -> "pd.DataFrame":
@@ -60,7 +59,8 @@ def frame(stored: Catalogue | None) -> "pd.DataFrame":
     if stored is None:
         return pd.DataFrame({"item": []}, dtype=object)
     ids = list(map(FROM_KEY[stored.kind], stored.keys))
-    return pd.DataFrame({"item": ids, **stored.columns}).sort_values("item", ignore_index=True)
+    columns = {name: list(cells) for name, cells in stored.columns.items()}
+    return pd.DataFrame({"item": ids, **columns}).sort_values("item", ignore_index=True)
 
 
 def titles(connection: sa.Connection, item_keys: Sequence[str]) -> dict[str, str]:
@@ -73,12 +73,7 @@ def titles(connection: sa.Connection, item_keys: Sequence[str]) -> dict[str, str
 
 
 def _rows_of(batch: "pd.DataFrame") -> Iterator[Sequence[tuple[str, Cells]]]:
-    names = [name for name in batch.columns if name != "item"]
-    rows = [
-        (key, {name: cell for name, cell in zip(names, cells, strict=True) if cell is not None})
-        for key, *cells in zip(*(batch[name].tolist() for name in ["item", *names]), strict=True)
-    ]
-    return keys.in_parts(rows)
+    return keys.in_parts(list(zip(batch["item"], batch["cells"], strict=True)))
 
 
 def _merge(connection: sa.Connection, rows: list[tuple[str, Cells]], kind: IdKind) -> Counter[str]:
