@@ -33,11 +33,21 @@ def fit_build(
     *,
     events: EventLog | None = None,
 ) -> BuildContents:
+    return fit_parts(prepare(ratings, config, catalogue, searches, blocked, workers, events=events))
+
+
+def prepare(
+    ratings: Ratings,
+    config: Config,
+    catalogue: Catalogue | None = None,
+    searches: SearchLog | None = None,
+    blocked: frozenset[str] = frozenset(),
+    workers: Workers | None = None,
+    *,
+    events: EventLog | None = None,
+) -> Training:
     workers, learns = workers or Workers(config.threads), config.items.learns
-    ratings = replace(ratings, times=None if ratings.times is None else believable(ratings.times))
-    if events and events.time is not None:
-        events = replace(events, time=believable(events.time))
-    events = _in_window(events, config.events.window_start())
+    ratings, events = usable(ratings, events, config)
     more_items: list[Ids] = []
     if catalogue:
         more_items.append(("items", catalogue.keys, catalogue.kind))
@@ -66,7 +76,7 @@ def fit_build(
     histories = found.histories(users, recency, workers)
     core = Core(ratings.users, ratings.items, feedback, kinds, recency, histories)
     columns = _by_position(catalogue, ratings.items)
-    data = Training(
+    return Training(
         core,
         ratings,
         liked,
@@ -82,7 +92,10 @@ def fit_build(
         notes,
         {},
     )
-    sections = []
+
+
+def fit_parts(data: Training) -> BuildContents:
+    core, sections = data.core, []
     for name, part in PARTS.items():
         if (content := part.fit(data)) is not None:
             data.fitted[name] = content
@@ -90,17 +103,22 @@ def fit_build(
                 StoredSection(name, part.version, content, required=not part.if_missing)
             )
     if not any(PARTS[name].reads_values for name in data.fitted):
-        core = core._replace(histories=replace(histories, values=None))
-    for note in notes:
+        core = core._replace(histories=replace(core.histories, values=None))
+    for note in data.notes:
         log.warning(note)
-    return BuildContents([core_section(core, config.given(), notes), *sections])
+    return BuildContents([core_section(core, data.config.given(), data.notes), *sections])
 
 
-def _in_window(events: EventLog | None, start: int | None) -> EventLog | None:
-    """None where no event is left. Those without a time are in every window."""
-    if events and start is not None and events.time is not None:
-        events = events.subset((events.time >= start) | (events.time == NO_TIME))
-    return events or None
+def usable(
+    ratings: Ratings, events: EventLog | None, config: Config
+) -> tuple[Ratings, EventLog | None]:
+    """With believable times, and the events in the window or without a time. None if none is."""
+    ratings = replace(ratings, times=None if ratings.times is None else believable(ratings.times))
+    if events and events.time is not None:
+        events = replace(events, time=(times := believable(events.time)))
+        if (start := config.events.window_start()) is not None:
+            events = events.subset((times >= start) | (times == NO_TIME))
+    return ratings, events or None
 
 
 def _by_position(catalogue: Catalogue | None, items: Vocabulary) -> dict[str, Cells]:
