@@ -1,13 +1,14 @@
 """Reading and writing files, beside pandas."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from benchmarks import datasets
 from benchmarks.harness import best_of, show
-from recsim.files import read_events, read_ratings
+from recsim.files import Reader, read_events, read_ratings
 from recsim.files.formats.writing import write_frames
 
 ROWS = 5_000_000
@@ -32,15 +33,22 @@ def compare_reading(name: str, frame: pd.DataFrame, path: Path, **options: objec
     show(f"read {name}: speed over read_csv alone", bare / own, at_least=1)
 
 
-def compare_events(ratings: pd.DataFrame, path: Path) -> None:
-    """Rows and bytes a second. An event has twice a rating's columns, and far more distinct ids."""
-    events, speeds = datasets.events()[:ROWS], []
-    for read, frame in (read_ratings, ratings), (read_events, events):
+def compare_events(path: Path) -> None:
+    """Beside ratings with the same users, items and times."""
+
+    def seconds(read: Callable[[Path], Reader], frame: pd.DataFrame) -> float:
         write_frames([frame], path)
-        rows, seconds = best_of(lambda read=read: sum(map(len, read(path))), runs=RUNS)
-        speeds.append((rows / seconds, path.stat().st_size / seconds))
-    show("read events: rows a second over ratings'", speeds[1][0] / speeds[0][0])
-    show("read events: bytes a second over ratings'", speeds[1][1] / speeds[0][1], at_least=0.8)
+        rows, shortest = best_of(lambda: sum(map(len, read(path))), runs=RUNS)
+        assert rows == len(frame)
+        return shortest
+
+    events = datasets.events()[:ROWS]
+    shared = events[["user", "item", "time"]]
+    ratings = seconds(read_ratings, shared.assign(rating=3.5))
+    for name, frame in ("4 columns", shared.assign(type=events["type"])), ("8 columns", events):
+        own = seconds(read_events, frame)
+        detail = f"{len(frame) / own / 1e6:.1f}M rows/s"
+        show(f"read events, {name}: speed over ratings", ratings / own, detail, at_least=0.8)
 
 
 def main() -> None:
@@ -54,7 +62,7 @@ def main() -> None:
         compare_reading("integer ids", films, path)
         compare_reading("text ids", named, path)
         compare_reading("ISO dates", dated, path, parse_dates=["time"])
-        compare_events(datasets.films()[:ROWS], path)
+        compare_events(path)
         lists = named.drop(columns="time")
         peer = best_of(lambda: lists.to_csv(path, index=False), runs=1)[1]
         own = best_of(lambda: write_frames([lists], path), runs=1)[1]

@@ -133,6 +133,10 @@ def test_an_order_may_run_on_into_the_next_batch(lines, batch_rows):
         assert events(rows, "user", "order", "time") == expected
 
 
+def test_a_first_row_whose_type_is_order_is_no_header(saved):
+    assert events(saved("ann,T,order\n")) == [("ann", "T", "purchase")]
+
+
 def test_a_cookie_is_a_session_where_users_are_integers(saved):
     path = saved("user_id,anonymous_id,event,sku\n8,c,view,T\n,c,view,M\n")
     assert events(path, "user", "session") == [("8", None), ("c", None)]
@@ -156,6 +160,7 @@ def test_a_shipping_weight_is_no_rating(saved):
         "event_type,user_id,item_id,timestamp\npurchase,a,T,20\ndislike,a,M,30\n",
         "user,item,what\na,T,view\na,M,remove_from_cart\n",
         "a,T,view\na,M,purchase\n",
+        "user,item,action\na,T,click\n",
         "order_id,user,item,status\n1,a,T,paid\n",
         "user,item,type,rating\na,T,view,\na,T,purchase,\n",
     ],
@@ -202,6 +207,7 @@ def test_several_shops_are_not_merged_unasked(saved, read, name):
         ("user,item,seen\na,T,2024-01-31\n", '"seen" may be the time'),
         ("user,item,amount\na,T,9.5\n", '"amount" may be the price'),
         ("user,item,rating\na,T,1\n", "add_ratings"),
+        ("1,2024-01-31T10:51:09Z,214536502,0\n", "Say which is which"),
         ("item,type\nT,view\n", "no user, order or session column"),
         ("user_id,sku,event\na,,view\n", 'No row has an item in column "sku"'),
     ],

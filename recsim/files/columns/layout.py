@@ -105,7 +105,7 @@ class Reading:
         if "visitor" in roles and "visitor" not in self.chosen:
             if "user" not in roles and "user" not in self.chosen:
                 roles["user"] = roles.pop("visitor")
-            elif "type" not in roles or "user" not in roles:
+            elif "type" not in roles and plain(names[roles["visitor"]]) == "deviceid":
                 del roles["visitor"]  # Among order lines, a device is the shop's own till.
         if "line_total" in roles and "price" in roles:
             del roles["line_total"]
@@ -119,6 +119,8 @@ class Reading:
             roles[2:4] = roles[3], roles[2]
         # A number in the place of the type could be a rating, a quantity or a category.
         unclear = subject is EVENTS and roles[2:3] == ["type"] and nearly_all(_is_figure, third)
+        if subject is EVENTS and not self.chosen and len(free) > 2:
+            unclear |= nearly_all(lambda cell: is_time(cell) and not is_number(cell), sample(1))
         if unclear or (not self.chosen and subject is not ITEMS and len(free) > len(roles)):
             raise InputError(
                 f"{origin} has {len(free)} columns and no header, but {subject.name} are "

@@ -93,11 +93,13 @@ class ColumnQuestions:
                     raise self._event_log(at)
             return
         types = self._named(EVENTS.roles["type"])
-        signs = [at for at in types if "event" in self._plain[at] or _types_in(self._sample(at))]
+        signs = [at for at in types if self._plain[at] != "type" or _types_in(self._sample(at))]
         signs += self._named(EVENTS.roles["quantity"])
         items = [] if "item" in self._settled else self._named(EVENTS.roles["item"][:1])
         if orders := self._named(EVENTS.roles["order"]):
             signs += self._named((COUNTS, *EVENTS.qualifiers["status"])) + orders * (len(items) > 1)
+        if not self._named(RATINGS.roles["user"]) and "user" not in self._settled:
+            signs += orders + self._named(EVENTS.roles["session"])
         if signs and len(items) > 1:
             preface = f"these are events, not ratings. {_READ_AS_EVENTS} There, "
             raise self.choice("item", items, preface)

@@ -84,6 +84,8 @@ def find_header(rows: list[Row], reading: Reading) -> int | None:
         known = len(reading.known_roles(row.cells))
         if known <= most_known or row.filled < reading.subject.least_columns:
             continue
+        if known == 1 and row.cells[2:3] == ["order"]:  # A type of event, in its place.
+            continue
         if any(is_number(cell) or is_time(cell) for cell in row.cells[:2]):
             continue
         # One familiar word below rows as full as its own is data: a film called "Movie".
