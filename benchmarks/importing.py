@@ -1,4 +1,4 @@
-"""Ratings into a store and out again, beside pandas. Servers are throwaway ones, with fsync on.
+"""Ratings and events into a store and out again, beside pandas. Throwaway servers run with fsync.
 
 Name databases to run only those: python -m benchmarks.importing sqlite postgresql
 """
@@ -12,14 +12,16 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
 import recsim
-from benchmarks.datasets import films
+from benchmarks.datasets import events, films
 from benchmarks.harness import best_of, in_own_process, show
 from recsim.runtime.workers import Workers
 from recsim.store import snapshot
+from recsim.store.histories import HistoryReader
 from recsim.store.store import storage_of
 from support.servers import SERVERS
 
@@ -35,6 +37,7 @@ def main() -> None:
         if name == "sqlite" or SERVERS[name].is_installed():
             with databases(name) as new_database:
                 against_to_sql(name, new_database, ratings)
+                events_beside_ratings(name, new_database, ratings)
                 growth(name, new_database, ratings)
 
 
@@ -94,6 +97,46 @@ def to_sql_seconds(ratings: pd.DataFrame, engine: sa.Engine) -> dict[str, float]
     return times
 
 
+def events_beside_ratings(name: str, new_database: NewDatabase, ratings: pd.DataFrame) -> None:
+    def timed_import(subject: str, rows: pd.DataFrame) -> float:
+        with recsim.Store(new_database()) as store:
+            store.migrate()
+            report, seconds = best_of(partial(getattr(store, f"add_{subject}"), rows), runs=1)
+        assert report.added == len(rows)
+        return seconds
+
+    rated = ratings[:ROWS]
+    # The same users, items and times, with a type in the place of the rating.
+    typed = rated.drop(columns="rating").assign(type=np.where(rated.rating < 4.5, "view", "cart"))
+    theirs = min(timed_import("ratings", rated) for _ in range(2))
+    for case, rows in {"4 columns": typed, "8 columns": events(0.25)[-ROWS:]}.items():
+        ours = min(timed_import("events", rows) for _ in range(2))
+        detail = f"{ours:.2f} s, {theirs:.2f} s"
+        show(f"{name}: events in {case}, x ratings", theirs / ours, detail, at_least=1)
+
+    with recsim.Store(new_database()) as store:
+        store.migrate()
+        store.add_ratings(rated)
+        store.add_events(typed[:100_000].assign(user=-1))
+        pairs = rated[["user", "item"]][:500].to_numpy().tolist()
+        rate, track = np.median(
+            [
+                [best_of(partial(own, *pair), runs=1)[1] for own in (store.rate, store.track)]
+                for pair in pairs
+            ],
+            axis=0,
+        )
+        show(
+            f"{name}: track / rate",
+            track / rate,
+            f"{track * 1e6:.0f} µs, {rate * 1e6:.0f} µs",
+            at_most=1.1,
+        )
+        read = partial(HistoryReader(storage_of(store)).read, "-1")
+        seconds = np.median([best_of(read, runs=1)[1] for _ in range(200)])
+        show(f"{name}: reading a user with 100,000 events, ms", seconds * 1e3, at_most=2)
+
+
 def growth(name: str, new_database: NewDatabase, ratings: pd.DataFrame) -> None:
     runs = []
     with tempfile.TemporaryDirectory() as folder:
@@ -106,7 +149,9 @@ def growth(name: str, new_database: NewDatabase, ratings: pd.DataFrame) -> None:
     megabytes = f"{small.peak_mb:.0f} MB, {large.peak_mb:.0f} MB"
     show(f"{name}: 10x the rows, x the memory", large.peak_mb / small.peak_mb, megabytes, at_most=2)
     with recsim.Store(url) as store:
-        read, reading = best_of(partial(snapshot.ratings, storage_of(store), Workers()), runs=2)
+        (read, _), reading = best_of(
+            partial(snapshot.interactions, storage_of(store), None, Workers()), runs=2
+        )
     show(f"{name}: snapshot, million rows a second", len(read) / reading / 1e6)
 
 

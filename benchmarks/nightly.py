@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness import THREADS, in_own_process, real_data, show
+from benchmarks.harness import THREADS, best_of, in_own_process, real_data, show
 
 ITEMS_ONLY = f"threads = {THREADS}\nusers = false\nratings = false\n"
 COSINE = f'{ITEMS_ONLY}[items]\nmeasure = "cosine"\n'
@@ -61,15 +61,40 @@ def _import_films(url: str, scale: float = 1) -> int:
         return store.add_ratings(datasets.films(scale)).added
 
 
-def _make_plain_table(url: str) -> None:
+def _import_events(url: str) -> int:
+    import recsim
+    from benchmarks import datasets
+
+    with recsim.Store(url) as store:
+        store.migrate()
+        return store.add_events(datasets.events()).added
+
+
+def _read_snapshot(url: str) -> float:
+    import recsim
+    from recsim.store import snapshot
+    from recsim.store.store import storage_of
+
+    storage, config = storage_of(recsim.Store(url)), recsim.Config(threads=THREADS)
+    return best_of(lambda: snapshot.take(storage, config), runs=1)[1]
+
+
+def _make_plain_table(url: str, of_events: bool = False) -> None:
+    import numpy as np
     import pyarrow as pa
 
     from benchmarks import datasets
     from benchmarks.nightly_scripts import adbc_connection
 
-    films = datasets.films().rename(columns={"user": "user_id", "item": "item_id"})
+    rows = datasets.films()
+    if of_events:  # The script weighs a cart as two views, and a purchase as three.
+        rows = datasets.events()
+        rows = rows[["user", "item", "time"]].assign(
+            rating=np.float32([1, 2, 3, -3])[rows.type.cat.codes]
+        )
+    rows = rows.rename(columns={"user": "user_id", "item": "item_id"})
     with adbc_connection(url) as connection, connection.cursor() as cursor:
-        cursor.adbc_ingest("plain", pa.Table.from_pandas(films))
+        cursor.adbc_ingest("plain", pa.Table.from_pandas(rows))
         connection.commit()
 
 
@@ -85,7 +110,7 @@ def _check_agreement(url: str, saved: list[Path]) -> None:
         np.testing.assert_allclose(np.load(path)["data"].sum(dtype=float), with_themselves, 1e-5)
 
 
-def compare(name: str, url: str, plain_url: str, folder: Path) -> None:
+def compare(name: str, url: str, plain_url: str, folder: Path, target: float) -> None:
     in_own_process(_import_films, url)
     in_own_process(_make_plain_table, plain_url)
     default = rebuild(url, ITEMS_ONLY, folder)
@@ -97,24 +122,58 @@ def compare(name: str, url: str, plain_url: str, folder: Path) -> None:
     in_own_process(_check_agreement, url, [folder / f"{peer}.npz" for peer in costs])
     plain = costs.pop("pandas")
     reader, expert = min(costs.items(), key=lambda pair: pair[1])
-    for measure, cost in {"cosine": ours, "default measure": default}.items():
-        job = f"{name}, {measure}"
-        detail = f"recsim {cost}; script {plain}"
-        show(f"{job}, x pandas and implicit", plain.seconds / cost.seconds, detail, at_least=6)
-        detail = f"{reader} and similaripy {expert}"
-        show(f"{job}, x an expert", expert.seconds / cost.seconds, detail, at_least=1.5)
-        show(f"{job}, memory / pandas'", cost.peak_mb / plain.peak_mb, at_most=0.25)
+    show(
+        f"{name}, the learned default, x pandas and implicit",
+        plain.seconds / default.seconds,
+        str(default),
+    )
+    job, detail = f"{name}, cosine", f"recsim {ours}; script {plain}"
+    show(f"{job}, x pandas and implicit", plain.seconds / ours.seconds, detail, at_least=target)
+    detail = f"{reader} and similaripy {expert}"
+    show(f"{job}, x an expert", expert.seconds / ours.seconds, detail, at_least=1.5)
+    show(f"{job}, memory / pandas'", ours.peak_mb / plain.peak_mb, at_most=0.25)
 
 
 def on_sqlite(folder: Path) -> None:
-    compare("SQLite", f"sqlite:///{folder}/films.db", f"sqlite:///{folder}/plain.db", folder)
+    compare("SQLite", f"sqlite:///{folder}/films.db", f"sqlite:///{folder}/plain.db", folder, 10)
 
 
 def on_postgresql(folder: Path) -> None:
     from support.servers import Postgres
 
     with Postgres(durable=True) as server:
-        compare("PostgreSQL", server.new_database(), server.new_database(), folder)
+        compare("PostgreSQL", server.new_database(), server.new_database(), folder, 8)
+
+
+def on_events(folder: Path) -> None:
+    events, films, plain = (
+        f"sqlite:///{folder}/{name}.db" for name in ("events", "films", "plain")
+    )
+    in_own_process(_import_events, events)
+    in_own_process(_import_films, films)
+    in_own_process(_make_plain_table, plain, True)
+
+    def read(url: str) -> Cost:
+        runs = (in_own_process(_read_snapshot, url) for _ in range(3))
+        return min(Cost(run.result, run.peak_mb) for run in runs)
+
+    jobs = [rebuild(url, ITEMS_ONLY, folder, runs=2) for url in (events, films)]
+    for work, (ours, rated) in {"reading": map(read, (events, films)), "rebuilding": jobs}.items():
+        detail = f"events {ours}; ratings {rated}"
+        show(
+            f"{work} 20M events / ratings, time", ours.seconds / rated.seconds, detail, at_most=1.5
+        )
+        show(f"{work} 20M events / ratings, memory", ours.peak_mb / rated.peak_mb, at_most=1.5)
+    script = python(
+        "-m", "benchmarks.nightly_scripts", "pandas", plain, folder / "out.npz", THREADS, runs=1
+    )
+    detail = f"recsim {jobs[0]}; script {script}"
+    show(
+        "20M timed events, x pandas and implicit",
+        script.seconds / jobs[0].seconds,
+        detail,
+        at_least=4,
+    )
 
 
 def small(folder: Path) -> None:
@@ -140,6 +199,7 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "small": small,
     "sqlite": on_sqlite,
     "postgresql": on_postgresql,
+    "events": on_events,
     "100m": hundred_million,
 }
 

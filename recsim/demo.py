@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import count, groupby
 from random import Random
 from typing import Any, NamedTuple
 
@@ -43,14 +44,29 @@ _CATEGORIES = {
 }  # fmt: skip
 # Each brand of a category makes one line: its name, its tag and its share of the usual price.
 _LINES = (("Everyday", "budget", 0.7), ("Classic", "mid-range", 1.0), ("Pro", "premium", 1.7))
+_SUPPLIES = {
+    "gas canister", "coffee beans", "paper filters", "energy gels", "bread flour", "potting soil",
+    "tomato seeds", "inner tube", "chain oil",
+}  # fmt: skip
+_EVENT_COLUMNS = ["user", "item", "type", "time", "order", "session", "quantity", "price"]
 _USERS = 600
 _OPENING = datetime(2025, 1, 1, tzinfo=UTC)  # Fixed, so that importing again changes nothing.
+_CLOSING = _OPENING + timedelta(days=180)
 
 
 class Shop(NamedTuple):
     ratings: pd.DataFrame  # user, item, stars, time
     items: pd.DataFrame  # item, title, brand, category, tags, price
     searches: pd.DataFrame  # query, item, user, session, time, results
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """Columns user, item, type, time, order, session, quantity and price.
+
+        They are the views, carts and orders that led to the ratings, some refunds, repeat orders of
+        supplies, and the orders of guests.
+        """
+        return _events(self.ratings, self.items)
 
 
 class _Item(NamedTuple):
@@ -99,6 +115,53 @@ def shop(seed: int = 0) -> Shop:
         pd.DataFrame(_catalogue(shelves)),
         pd.DataFrame(searches, columns=["query", "item", "user", "session", "time", "results"]),
     )
+
+
+def _events(ratings: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
+    random = Random(len(ratings))
+    rows: list[tuple[Any, ...]] = []
+    item_of = {row[0]: _Item(*row) for row in items.itertuples(index=False)}
+    rivals: dict[str, list[_Item]] = {}
+    for item in map(item_of.__getitem__, sorted(set(ratings["item"]))):
+        rivals.setdefault(item.tags[0], []).append(item)
+    numbers = count(10_001)
+
+    def visit(user: str | None, time: datetime, basket: list[tuple[_Item, int]]) -> None:
+        """The basket has each item with the stars that it will get."""
+        number = next(numbers)
+        order, session, is_paid = f"A-{number}", f"web-{number}", user or random.random() < 0.7
+        for item, _ in basket:
+            compared = random.sample(rivals[item.tags[0]], random.randrange(3))
+            for seen, type_ in [
+                *((rival, "view") for rival in compared),
+                (item, "view"),
+                (item, "cart"),
+            ]:
+                time += timedelta(seconds=random.randint(10, 120))
+                rows.append((user, seen.item, type_, time, None, session, None, None))
+        time += timedelta(seconds=random.randint(60, 300))
+        for item, stars in basket if is_paid else ():
+            line = random.choice((1, 1, 2, 3)) if item.tags[0] in _SUPPLIES else 1, item.price
+            rows.append((user, item.item, "purchase", time, order, session, *line))
+            if stars <= 2 and random.random() < 0.6:
+                rows.append(
+                    (user, item.item, "refund", time + timedelta(days=6), order, None, *line)
+                )
+
+    rated = ratings.itertuples(index=False, name=None)
+    for (user, _), of_the_day in groupby(rated, lambda row: (row[0], row[3].date())):
+        _, bought, stars, times = zip(*of_the_day, strict=True)
+        basket = list(zip(map(item_of.__getitem__, bought), stars, strict=True))
+        visit(user, time := times[0].to_pydatetime() - timedelta(hours=1), basket)
+        if random.random() < 0.15:  # Somebody else wants the same, and doesn't log in.
+            visit(None, time + timedelta(hours=random.randint(1, 200)), basket)
+        supplies = [
+            (item, stars) for item, stars in basket if item.tags[0] in _SUPPLIES and stars > 3
+        ]
+        while supplies and (time := time + timedelta(days=random.randint(20, 40))) < _CLOSING:
+            visit(user, time, supplies)
+    events = pd.DataFrame(rows, columns=_EVENT_COLUMNS)
+    return events.sort_values("time", kind="stable", ignore_index=True)
 
 
 def _shelves() -> _Shelves:

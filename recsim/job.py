@@ -103,9 +103,11 @@ def _run(
 
     with builds.rebuild_lock(database), _then_pruning(database, config):
         with watching(record):
-            parts, revision = _build(storage, config, workers)
-        source = storage.reading_from(config.store.ratings or None).described()
-        info = checking.describe(parts) | {"stages": seconds} | source
+            parts, revision, events = _build(storage, config, workers)
+        source = storage.as_configured(config.store).described()
+        info: Info = checking.describe(parts) | {"stages": seconds} | source
+        if events:
+            info["counts"]["events"] = events
         check(parts, info)
         with stage("publishing"):
             pieces = archive.pack(parts.sections)
@@ -126,9 +128,18 @@ def _then_pruning(database: Database, config: Config) -> Iterator[None]:
             log.warning("Older builds are left for the next run to prune. %s", error)
 
 
-def _build(storage: Storage, config: Config, workers: Workers) -> tuple[BuildContents, int]:
+def _build(storage: Storage, config: Config, workers: Workers) -> tuple[BuildContents, int, int]:
+    """Also the store's revision, and the number of events."""
     with stage("reading"):
         read = snapshot.take(storage, config)
-    parts = fit_build(read.ratings, config, read.catalogue, read.searches, read.blocked, workers)
+    parts = fit_build(
+        read.ratings,
+        config,
+        read.catalogue,
+        read.searches,
+        read.blocked,
+        workers,
+        events=read.events,
+    )
     positions = storage.database.read(keys.item_positions, parts.items)
-    return parts.with_item_numbers(positions), read.revision
+    return parts.with_item_numbers(positions), read.revision, len(read.events or ())

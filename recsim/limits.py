@@ -8,6 +8,7 @@ MAX_ID_BYTES = 512
 MAX_QUERY_CHARACTERS = 1_000
 MAX_N = 100_000
 MAX_K = 100_000
+MAX_EVENT_TYPES = 1_000
 RECENT_EVENTS = 1_000  # Of one user: what a request reads, and what the ranking weighs.
 
 

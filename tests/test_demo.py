@@ -36,3 +36,17 @@ def test_neighbours_share_a_category(shop, model):
 
 def test_a_tent_leads_to_camping_gear(model):
     assert {"tent pegs", "sleeping bag"} <= {entry.id for entry in model.related_queries("tent")}
+
+
+def test_the_events_tell_of_the_same_purchases_as_the_ratings(shop):
+    events = shop.events
+    pd.testing.assert_frame_equal(events, recsim.demo.shop().events)
+    assert set(events.type) == {"view", "cart", "purchase", "refund"}
+    bought = events[events.type == "purchase"]
+    known = bought.dropna(subset="user")
+    assert set(zip(known.user, known.item, strict=True)) == set(
+        zip(shop.ratings.user, shop.ratings.item, strict=True)
+    )
+    assert bought.user.isna().any()
+    assert known.duplicated(["user", "item"]).any()
+    assert set(events.order[events.type == "refund"]) <= set(bought.order)

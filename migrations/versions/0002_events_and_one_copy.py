@@ -1,4 +1,4 @@
-"""Keep each rating and search once, in `packed`, and let blocks be followed as they change.
+"""Add the event log, and keep each rating and search once, in `packed`.
 
 MySQL commits each statement by itself, so every step looks whether it is still to do.
 """
@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects.mysql import VARBINARY
 
 revision = "0002"
 down_revision = "0001"
@@ -21,6 +22,18 @@ SEARCH_KEY = {
     "session": (20, 8),
     "results": (28, 4),
 }
+EVENT_KEY = {"user_id": (0, 4), "time": (8, 8)}
+MYSQL = ("mysql", "mariadb")
+KEY = (
+    sa.Text()
+    .with_variant(sa.Text(collation="C"), "postgresql")
+    .with_variant(VARBINARY(512), *MYSQL)
+)
+OPTIONS: dict[str, Any] = {
+    "if_not_exists": True,
+    "mysql_engine": "InnoDB",
+    "mariadb_engine": "InnoDB",
+}
 
 
 def upgrade() -> None:
@@ -28,8 +41,27 @@ def upgrade() -> None:
     _keep_only_packed("recsim_searches", SEARCH_KEY, 36, ["count"])
     revision = sa.Column("revision", sa.BigInteger, nullable=False, server_default="0")
     _add_indexed_column("recsim_blocked", revision)
+    _add_indexed_column("recsim_erasures", sa.Column("heir", sa.Integer))
+    op.create_table(
+        "recsim_events",
+        sa.Column("user_id", sa.Integer, primary_key=True),
+        sa.Column("time", sa.BigInteger, primary_key=True),
+        sa.Column("packed", sa.LargeBinary().with_variant(VARBINARY(52), *MYSQL), primary_key=True),
+        sa.Column("order_id", KEY),
+        sa.CheckConstraint(_agreement(EVENT_KEY, 52), "recsim_events_packed"),
+        sqlite_with_rowid=False,
+        **OPTIONS,
+    )
+    op.create_table(
+        "recsim_event_types",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("key", KEY, nullable=False),
+        sa.UniqueConstraint("key", name="recsim_event_types_key"),
+        sqlite_autoincrement=True,
+        **OPTIONS,
+    )
     # Last, so that it commits together with the version number.
-    op.execute("INSERT INTO recsim_state (name, number) VALUES ('unblocked', 0)")
+    op.execute("INSERT INTO recsim_state (name, number) VALUES ('unblocked', 0), ('counts', 0)")
 
 
 def _keep_only_packed(table: str, key: dict[str, Any], size: int, copies: list[str]) -> None:

@@ -22,7 +22,10 @@ commands.add_typer(similar, name="similar")
 def recommend(
     user: Annotated[str | None, typer.Argument(help="Leave it out for a visitor.")] = None,
     history: Annotated[
-        list[str] | None, typer.Option(metavar="ITEM", help="In a visitor's basket. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="ITEM[:TYPE]", help="What a visitor did, as in sku-1:cart. Repeatable."
+        ),
     ] = None,
     n: Count = 10,
     method: Method = "items",
@@ -35,8 +38,8 @@ def recommend(
 ) -> None:
     """Show the best items for a user."""
     with options.serving(db) as rec:
-        conditions = options.where_of(where)
-        entries = rec.recommend(user, n, allow, deny, conditions, fallback, method, history=history)
+        conditions, visit = options.where_of(where), _visit(history) if history else None
+        entries = rec.recommend(user, n, allow, deny, conditions, fallback, method, history=visit)
         show_items(rec.store, entries, f"For {f'user {user}' if user else 'a visitor'}", as_json)
 
 
@@ -106,6 +109,17 @@ def predict(user: str, item: str, db: Db = DEFAULT_DB, as_json: Json = False) ->
     with options.serving(db) as rec:
         rating = rec.predict(user, item)
     show({"user": user, "item": item, "rating": rating}, f"{rating:.2f}", as_json)
+
+
+def _visit(steps: list[str]) -> list[Any]:
+    """An id may hold a colon too, so only a known type is taken for one."""
+    from recsim.data.events import KNOWN_TYPES, type_named
+
+    split = ((step, *step.rpartition(":")[::2]) for step in steps)
+    return [
+        (item, own) if item and type_named(own) in KNOWN_TYPES else step
+        for step, item, own in split
+    ]
 
 
 def show_list(entries: Sequence["Scored"], heading: str, as_json: bool = False) -> None:

@@ -36,7 +36,7 @@ def rebuild(
 
     with options.opened(db, stages=True) as store:
         build = job.rebuild(store, config, force, dask=dask)
-    show(_record(build), summary_of(build), as_json)
+    show(_record(build), "\n".join([summary_of(build), *_findings(build)]), as_json)
 
 
 @commands.command()
@@ -72,10 +72,28 @@ def rollback(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
 
 def summary_of(build: "Build") -> str:
     counts = build.info["counts"]
+    rows = f"{counts['ratings']:,} ratings"
+    if "events" in counts:
+        rows = f"{counts['events']:,} events, {counts['ratings']:,} user-item pairs"
     return (
-        f"Build {build.id} is live: {counts['ratings']:,} ratings, "
-        f"{counts['users']:,} users, {counts['items']:,} items."
+        f"Build {build.id} is live: {rows}, {counts['users']:,} users, {counts['items']:,} items."
     )
+
+
+def _findings(build: "Build") -> list[str]:
+    """What the ranking learned, and how it did. Builds of release 0.1.0 don't say."""
+    lines = list(build.info.get("learned") or ())
+    if scores := build.info.get("accuracy"):
+        lines.append(
+            f"Held-out NDCG@10 is {scores['ndcg']:.3f} on {scores['cases']:,} cases, "
+            f"beside {scores['rival_ndcg']:.3f} for {scores['rival']}."
+        )
+    if lists := build.info.get("lists"):
+        lines.append(
+            f"The top tens of {lists['users']:,} users hold {lists['items']:,} items, "
+            f"and the commonest is in {lists['commonest']:.0%} of them."
+        )
+    return lines
 
 
 def _record(build: "Build") -> dict[str, Any]:
@@ -103,7 +121,7 @@ def _status_text(build: "Build", record: dict[str, Any]) -> str:
         "kept builds": ", ".join(map(str, record["kept_builds"])),
     }
     lines = [f"  {name:<13}{fact}" for name, fact in facts.items()]
-    return "\n".join([summary_of(build), *lines, *record["notes"]])
+    return "\n".join([summary_of(build), *lines, *_findings(build), *record["notes"]])
 
 
 def _seconds_of(age: str) -> float:

@@ -37,6 +37,10 @@ def demo(db: Db = DEFAULT_DB) -> None:
         best = rec.recommend(_USER, 5)
         show_items(store, best, f"For {_USER}")
         show_items(store, rec.explain(_USER, best[0].id)[:3], f"Why {name_of(store, best[0].id)}")
+        viewed, carted = data.items.item.iloc[[24, 28]]
+        visit = f"viewed {name_of(store, viewed)} and put {name_of(store, carted)} in the cart"
+        next_steps = rec.recommend(history=[(viewed, "view"), (carted, "cart")], n=5)
+        show_items(store, next_steps, f"For a visitor who {visit}")
         show_list(rec.related_queries(_QUERY), f'Searches related to "{_QUERY}"')
     say("All of this is synthetic. Keep your own data in another database, named with --db.")
 
@@ -49,6 +53,6 @@ def _fill(store: "Store", data: "Shop") -> None:
             "Name a new one: recsim demo --db demo.db"
         )
     store.migrate()
-    for subject in "items", "ratings", "searches":
+    for subject in "items", "ratings", "events", "searches":
         report = getattr(store, f"add_{subject}")(getattr(data, subject))
         say(importing.summary_of(subject, report))

@@ -25,6 +25,7 @@ _KEYWORD = re.compile(r"(?<= )(columns|encoding|separator|sheet|decimal|date_ord
 
 class Imported(StrEnum):
     ratings = "ratings"
+    events = "events"
     items = "items"
     searches = "searches"
 
@@ -79,7 +80,7 @@ def import_(
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """Import ratings, items or searches: all of a file, or nothing."""
+    """Import ratings, events, items or searches: all of a file, or nothing."""
     roles = {role: _column(name) for role, name in _pairs(column, "--column").items()}
     with options.opened(db, stages=True) as store, stage("importing"), _advising_flags():
         if store.schema_version() is None:
@@ -98,10 +99,42 @@ def import_(
             timezone=timezone,
             skip_bad_rows=skip_bad_rows,
         )
-    for row in [] if as_json else report.skipped:
-        say(f"Skipped {row}")
     record = vars(report) | {"skipped": [row._asdict() for row in report.skipped]}
+    used = ", ".join(f"{role} = {name}" for role, name in report.columns.items())
+    lines = [f"Columns: {used}."] if used else []
+    lines += [f"Left out: {', '.join(report.ignored)}."] if report.ignored else []
+    lines += [f"Rows passed over for {why}: {n:,}." for why, n in report.passed_over.items()]
+    for line in [] if as_json else [*(f"Skipped {row}" for row in report.skipped), *lines]:
+        say(line)
     show(record, summary_of(subject, report), as_json)
+
+
+@commands.command()
+def track(
+    user: str,
+    item: str,
+    type_: Annotated[str | None, typer.Argument(metavar="[TYPE]", help="Such as cart.")] = None,
+    order: Annotated[str | None, _text("ID", "The order that it belongs to.")] = None,
+    session: Annotated[str | None, _text("ID", "The visit that it belongs to.")] = None,
+    quantity: float | None = None,
+    price: Annotated[float | None, typer.Option(help="Of one unit.")] = None,
+    time: Annotated[str | None, _text("TIME", "By default, now.")] = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Store one event: a view, unless it has a type or is part of an order."""
+    with options.opened(db) as store:
+        store.track(
+            user,
+            item,
+            type_,
+            order=order,
+            session=session,
+            quantity=quantity,
+            price=price,
+            time=time,
+        )
+    show({"user": user, "item": item}, "Stored.", as_json)
 
 
 def summary_of(subject: str, report: "ImportReport") -> str:
@@ -120,6 +153,7 @@ def _advising_flags() -> Iterator[None]:
         advice = re.sub(r"columns=\{(.*?)\}", _as_column_flags, str(error))
         advice = advice.replace("header=True", "--header").replace("header=False", "--no-header")
         advice = _KEYWORD.sub(lambda found: f"--{found[1].replace('_', '-')}", advice)
+        advice = re.sub(r"add_events, (`.*?`) or fit\(.*?\)", r"\1", advice)
         raise InputError(re.sub(r'(--[a-z-]+)"', r'\1 "', advice)) from None
 
 

@@ -1,6 +1,7 @@
 """Commands that take items, queries and people out of the answers."""
 
 from datetime import timedelta
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -8,12 +9,17 @@ import typer
 from recsim.cli import options
 from recsim.cli.builds import summary_of
 from recsim.cli.options import DEFAULT_DB, ConfigFile, Db, Json
-from recsim.cli.output import show
+from recsim.cli.output import show, show_json
 from recsim.errors import InputError
 
 commands = typer.Typer()
 
 Undo = Annotated[bool, typer.Option("--undo", help="Let them back in.")]
+
+
+class Log(StrEnum):
+    searches = "searches"
+    events = "events"
 
 
 @commands.command()
@@ -45,7 +51,7 @@ def forget(
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """Erase users' ratings and searches for good."""
+    """Erase users' ratings, events and searches for good."""
     users, items = users or [], item or []
     if not (users or items or purge):
         raise InputError("Name a user, an --item, or --purge for those erased earlier.")
@@ -69,13 +75,35 @@ def forget(
 @commands.command()
 def prune(
     keep_days: Annotated[float, typer.Option(min=1, max=36_500, help="How many days to keep.")],
+    log: Annotated[Log, typer.Argument()] = Log.searches,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """Delete old searches from the log."""
+    """Delete old searches, or old events."""
     with options.opened(db) as store:
-        deleted = store.prune_searches(timedelta(days=keep_days))
-    show({"deleted": deleted}, f"Deleted {deleted:,} rows of the search log.", as_json)
+        deleted = getattr(store, f"prune_{log}")(timedelta(days=keep_days))
+    name = "search" if log is Log.searches else "event"
+    show({"deleted": deleted}, f"Deleted {deleted:,} rows of the {name} log.", as_json)
+
+
+@commands.command()
+def merge(
+    users: list[str],
+    into: Annotated[str, typer.Option(metavar="USER", help="Who gets their rows.")],
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Give users' ratings, events and searches to another user."""
+    with options.opened(db) as store:
+        store.merge_users(users, into=into)
+    show({"merged": users, "into": into}, f"Merged into {into}: {', '.join(users)}.", as_json)
+
+
+@commands.command()
+def export_user(user: str, db: Db = DEFAULT_DB, as_json: Json = True) -> None:
+    """Print all that is stored about one person, as JSON."""
+    with options.opened(db) as store:
+        show_json(store.export_user(user))
 
 
 def _show_done(state: str, subjects: list[str], as_json: bool) -> None:

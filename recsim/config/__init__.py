@@ -31,6 +31,7 @@ class StoreSettings(Section):
     """`[store]`."""
 
     ratings: str | None = None  # The application's own table, or a SELECT.
+    events: str | None = None  # Likewise.
 
 
 class JobSettings(Section):

@@ -44,7 +44,7 @@ class BuildLoad:
 
     def _load(self, storage: Storage) -> LoadedBuild:
         try:
-            histories = LiveHistories(storage.as_built(self.build))
+            histories = LiveHistories(storage.as_built(self.build), self.build.info["settings"])
             parts, is_intact = load_build(storage.database, self.build)
             warm_up(parts)
         except Exception as error:

@@ -88,5 +88,9 @@ class Recommender(Questions):
         return loaded.histories.of(view, user_key, asked_about, outages, self._timeout)
 
     def _audience(self, view: BuildView, workers: Workers) -> tuple[Audience, np.ndarray]:
-        ratings = snapshot.ratings(self._watcher.current().histories.storage, workers)
-        return Audience.of(ratings, view, workers), np.arange(len(ratings.users))
+        histories = self._watcher.current().histories
+        ratings, events = snapshot.interactions(
+            histories.storage, histories.window_start(), workers
+        )
+        audience = Audience.of(ratings, view, workers, events)
+        return audience, np.arange(len(audience.users))

@@ -1,9 +1,11 @@
 """Lists in a plain table, for backends in other languages."""
 
+import json
 import re
 import secrets
 import zlib
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -91,6 +93,18 @@ def delete_erased(connection: sa.Connection, since: int, names: list[str] | None
                 _delete(connection, column, set(gone) - keys.find(connection, table, gone).keys())
 
 
+def rows_of(connection: sa.Connection, user_key: str) -> dict[str, list[dict[str, Any]]]:
+    """By export table, a user's own rows. Other people's ids are left out."""
+    found = {}
+    for column in _id_columns(connection, "user", _exports(connection)):
+        shown = [own for own in column.table.c if own.name not in (column.name, "neighbour")]
+        if column.name != "neighbour" and shown:
+            select = sa.select(*shown).where(column.in_(_as_held(column, [user_key])))
+            if rows := [row._asdict() for row in connection.execute(select)]:
+                found[column.table.name] = json.loads(json.dumps(rows, default=_in_json))
+    return found
+
+
 def include_object(found: Any, name: str | None, type_: str, *_: object) -> bool:
     """For Alembic's `context.configure`: keeps autogenerate off recsim's tables and exports.
 
@@ -147,12 +161,20 @@ def _id_columns(connection: sa.Connection, subject: str, names: list[str]) -> It
 
 
 def _delete(connection: sa.Connection, column: sa.Column[Any], own: Iterable[str]) -> None:
-    ids: Iterable[Any] = own
+    keys.delete_among(connection, column, _as_held(column, own))
+
+
+def _as_held(column: sa.Column[Any], own: Iterable[str]) -> list[Any]:
+    """The ids that the column could hold, in its type."""
     if isinstance(column.type, sa.Uuid):
-        ids = [UUID(key) for key in own if fits(key, "uuid")]
-    elif not isinstance(column.type, sa.String):
-        ids = [int(key) for key in own if fits(key, "integer") and abs(int(key)) < 2**63]
-    keys.delete_among(connection, column, ids)
+        return [UUID(key) for key in own if fits(key, "uuid")]
+    if isinstance(column.type, sa.String):
+        return list(own)
+    return [int(key) for key in own if fits(key, "integer") and abs(int(key)) < 2**63]
+
+
+def _in_json(cell: object) -> float | str:
+    return float(cell) if isinstance(cell, Decimal) else str(cell)
 
 
 def _type_of(cells: "pd.Series") -> Any:

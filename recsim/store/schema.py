@@ -43,9 +43,9 @@ KEY = (
 TEXT = sa.Text().with_variant(Utf8(), *MYSQL)
 NAME = sa.String(40)
 
-# A rating or a search is one of these records, in the column `packed`. The database strings those
-# together at a third of the cost of handing over numbers. Only the key's fields are columns too,
-# and a CHECK in the migration refuses any row in which they differ from the record.
+# A rating, search or event is one of these records, in the column `packed`. The database strings
+# those together at a third of the cost of handing over numbers. Only the key's fields are columns
+# too, and a CHECK in the migration refuses any row in which they differ from the record.
 RATING = np.dtype([("user_id", "<i4"), ("item_id", "<i4"), ("rating", "<f8"), ("time", "<i8")])
 SEARCH = np.dtype(
     [
@@ -58,6 +58,20 @@ SEARCH = np.dtype(
         ("count", "<i4"),
     ]
 )
+EVENT = np.dtype(
+    [
+        ("user_id", "<i4"),
+        ("item_id", "<i4"),
+        ("time", "<i8"),
+        ("order", "<i8"),
+        ("session", "<i8"),
+        ("price", "<f8"),
+        ("quantity", "<f4"),
+        ("type_id", "<i4"),
+        ("repeat", "<i4"),
+    ]
+)
+_GUEST_NUMBERS = 65_536
 
 metadata = sa.MetaData()
 
@@ -79,18 +93,20 @@ def _key_table(name: str, *parts: Any) -> sa.Table:
     )
 
 
-def _record_table(name: str, record: np.dtype, key: list[str]) -> sa.Table:
+def _record_table(name: str, record: np.dtype, key: list[str], text: str | None = None) -> sa.Table:
     packed = sa.LargeBinary().with_variant(VARBINARY(record.itemsize), *MYSQL)
     return _table(
         name,
         *[
             sa.Column(field, sa.Integer if record[field].itemsize == 4 else sa.BigInteger)
             for field in key
+            if field != "packed"
         ],
         sa.Column("packed", packed, nullable=False),
+        *([sa.Column(text, KEY)] if text else []),
         sa.PrimaryKeyConstraint(*key),
         sqlite_with_rowid=False,
-        info={"record": record},
+        info={"record": record, "text": text},
     )
 
 
@@ -116,6 +132,10 @@ searches = _record_table(
     SEARCH,
     ["user_id", "query_id", "time", "item_id", "session", "results"],
 )
+
+# The order in a record is a hash of `order_id`. A guest has a `guest_number` for a user.
+events = _record_table("events", EVENT, ["user_id", "time", "packed"], text="order_id")
+event_types = _key_table("event_types")
 
 catalogue = _table(
     "catalogue",
@@ -146,7 +166,9 @@ erasures = _table(
     sa.Column("fingerprint", NAME, primary_key=True),
     sa.Column("time", sa.BigInteger, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("heir", sa.Integer),  # The user into whom this one was merged.
     sa.Index(f"{PREFIX}erasures_revision", "revision"),
+    sa.Index(f"{PREFIX}erasures_heir", "heir"),
 )
 
 builds = _table(
@@ -171,6 +193,11 @@ chunks = _table(
 )
 
 KEYS_OF = {"user": users, "item": items}
+
+
+def guest_number(visit: np.ndarray) -> np.ndarray:
+    """From the hash of a session or else an order. It keeps a visit's events near each other."""
+    return -1 - visit % _GUEST_NUMBERS
 
 
 def schema_of(bind: sa.Connection | sa.Engine) -> str | None:

@@ -9,22 +9,27 @@ import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.catalogue import Catalogue
+from recsim.data.events import EventLog
 from recsim.data.future import believable
-from recsim.data.ratings import Ratings
+from recsim.data.ratings import Ratings, ratings_frame
 from recsim.data.searches import SearchLog
 from recsim.runtime.workers import Workers
 from recsim.store.application import reading as application
-from recsim.store.bulk import matrix
+from recsim.store.bulk import event_log, matrix
+from recsim.store.connections.database import Result
 from recsim.store.storage import Storage
 from recsim.store.tables import exclusions, items, searches, state
-from recsim.store.tables.keys import Texts, TextsOf
+from recsim.store.tables.keys import Texts
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from recsim.config import Config
 
 
 class Snapshot(NamedTuple):
     ratings: Ratings
+    events: EventLog | None
     revision: int
     catalogue: Catalogue | None
     searches: SearchLog | None
@@ -32,39 +37,75 @@ class Snapshot(NamedTuple):
 
 
 def take(storage: Storage, config: "Config", *, with_searches: bool = True) -> Snapshot:
-    storage, workers = storage.reading_from(config.store.ratings or None), Workers(config.threads)
+    storage, workers = storage.as_configured(config.store), Workers(config.threads)
     queries = config.queries if with_searches else None
 
-    def read(connections: list[sa.Connection]) -> Callable[[], Snapshot]:
-        connection = connections[0]
-        texts = cache(partial(Texts, connection))
+    def read(moment: _Moment) -> Callable[[], Snapshot]:
+        connections, connection = moment.connections, moment.connections[0]
         rest = (
             state.get(connection, "revision").number,
             items.read(connection),
-            searches.read(connections, texts, queries.window_start()) if queries else None,
+            searches.read(connections, moment.texts, queries.window_start()) if queries else None,
             exclusions.blocked_queries(connection),
         )
-        arrange = _read_ratings(storage, np.float32, connections, texts)
-        return lambda: Snapshot(_believable(arrange(workers)), *rest)
+        finish = moment.interactions(config.events.window_start(), workers)
+        return lambda: Snapshot._make([*finish(), *rest])
 
-    return storage.database.read_in_parallel(read, workers.threads)()
-
-
-def ratings(storage: Storage, workers: Workers, *, as_written: bool = False) -> Ratings:
-    """`as_written` keeps double precision, and times that lie too far ahead to believe."""
-    read = partial(_read_ratings, storage, np.float64 if as_written else np.float32)
-    found = storage.database.read_in_parallel(read, workers.threads)(workers)
-    return found if as_written else _believable(found)
+    return _read(storage, workers, read)()
 
 
-def _believable(found: Ratings) -> Ratings:
-    return found if found.times is None else replace(found, times=believable(found.times))
+def interactions(
+    storage: Storage, events_since: int | None, workers: Workers
+) -> tuple[Ratings, EventLog | None]:
+    return _read(storage, workers, lambda moment: moment.interactions(events_since, workers))()
 
 
-def _read_ratings(
-    storage: Storage, precision: type, readers: list[sa.Connection], texts: TextsOf | None = None
-) -> Callable[[Workers], Ratings]:
-    if storage.application is None:
-        return matrix.read(readers, texts or partial(Texts, readers[0]), precision)
-    whole = application.ratings(storage.application, readers)
-    return lambda _: whole
+def all_ratings(storage: Storage) -> "pd.DataFrame":
+    """As they were written: in double precision, and with times that lie too far ahead."""
+    arrange = _read(storage, Workers(), lambda moment: moment.ratings(np.float64))
+    return ratings_frame(arrange(Workers()))
+
+
+def all_events(storage: Storage) -> "pd.DataFrame":
+    return event_log.frame(
+        _read(storage, Workers(), lambda moment: moment.events(None, whole=True))
+    )
+
+
+class _Moment:
+    """Connections that see the same data. What needs no database is left for a later call."""
+
+    def __init__(self, storage: Storage, connections: list[sa.Connection]) -> None:
+        self.connections, self._applications = connections, storage.applications()
+        self.texts = cache(partial(Texts, connections[0]))
+
+    def ratings(self, precision: type) -> Callable[[Workers], Ratings]:
+        if table := self._applications.get("ratings"):
+            whole = application.ratings(table, self.connections)
+            return lambda _: whole
+        return matrix.read(self.connections, self.texts, precision)
+
+    def events(self, since: int | None, *, whole: bool = False) -> event_log.EventColumns | None:
+        if table := self._applications.get("events"):
+            return application.events(table, self.connections, since, whole=whole)
+        return event_log.read(self.connections, self.texts, since, whole=whole)
+
+    def interactions(
+        self, since: int | None, workers: Workers
+    ) -> Callable[[], tuple[Ratings, EventLog | None]]:
+        arrange, events = self.ratings(np.float32), self.events(since)
+        is_own = "ratings" not in self._applications
+        counts = is_own and bool(state.get(self.connections[0], "counts").number)
+
+        def finish() -> tuple[Ratings, EventLog | None]:
+            found = arrange(workers)
+            times = None if found.times is None else believable(found.times)
+            return replace(found, times=times, counts=counts), events.log() if events else None
+
+        return finish
+
+
+def _read(storage: Storage, workers: Workers, work: Callable[[_Moment], Result]) -> Result:
+    return storage.database.read_in_parallel(
+        lambda connections: work(_Moment(storage, connections)), workers.threads
+    )

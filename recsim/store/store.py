@@ -5,28 +5,43 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import sqlalchemy as sa
 
 from recsim import files
-from recsim.data.cells import MAX_COUNT, checked_key, checked_query, checked_rating, checked_time
+from recsim.data.cells import (
+    MAX_COUNT,
+    checked_event,
+    checked_key,
+    checked_query,
+    checked_rating,
+    checked_time,
+)
 from recsim.data.ids import Id, IdKind, each_of, key_of, keys_of, kind_of
 from recsim.data.query_text import normalise
-from recsim.data.ratings import ratings_frame
 from recsim.data.searches import ABSENT
 from recsim.data.times import NO_TIME
 from recsim.errors import InputError, RecsimError
 from recsim.files import DataSource, ImportOptions
 from recsim.limits import check_count
-from recsim.runtime.workers import Workers
-from recsim.store import export, snapshot, versions
+from recsim.store import export, people, snapshot, versions
 from recsim.store.application.selects import TableSource
 from recsim.store.bulk.importing import ImportReport, import_records
 from recsim.store.connections.database import Database
 from recsim.store.connections.joined import JoinedDatabase
 from recsim.store.storage import Storage
-from recsim.store.tables import builds, erasures, exclusions, items, keys, ratings, searches, state
+from recsim.store.tables import (
+    builds,
+    erasures,
+    events,
+    exclusions,
+    items,
+    keys,
+    ratings,
+    searches,
+    state,
+)
 from recsim.store.tables.builds import Build
 
 if TYPE_CHECKING:
@@ -41,17 +56,21 @@ Ids = Id | Iterable[Id]
 class Store:
     """recsim's tables in a database, given as a URL or as the application's Engine.
 
-    `ratings` names the application's own table, or selects from it, to be read in the place of
-    recsim's. A Store connects on first use, and is safe to share between threads and over a fork.
+    `ratings` and `events` name tables of the application's, or select from them, to be read in the
+    place of recsim's. A Store connects on first use, and can be shared by threads and over a fork.
 
     >>> store = recsim.Store("sqlite:///shop.db")
     """
 
     def __init__(
-        self, database: "str | sa.URL | sa.Engine | AsyncEngine", ratings: TableSource | None = None
+        self,
+        database: "str | sa.URL | sa.Engine | AsyncEngine",
+        ratings: TableSource | None = None,
+        *,
+        events: TableSource | None = None,
     ) -> None:
         self._database = Database(database)
-        self._storage = Storage(self._database).reading_from(ratings)
+        self._storage = Storage(self._database).reading_from(ratings=ratings, events=events)
 
     def __repr__(self) -> str:
         return f"Store({self._database.name!r})"
@@ -113,9 +132,8 @@ class Store:
 
         >>> assert store.add_ratings([("dee", "tent", 5), ("dee", "lamp", 2)]).added == 2
         """
-        reader = self._reader(files.read_ratings, source, options)
-        self._database.read(self._storage.require_own)
-        return import_records(self._database, reader, ratings.TARGET)
+        self._database.read(self._storage.require_own, "ratings")
+        return ratings.add(self._database, self._reader(files.read_ratings, source, options))
 
     def rate(
         self, user: Id, item: Id, rating: float | None = None, time: Time | None = None
@@ -125,7 +143,7 @@ class Store:
         >>> store.rate("ann", "tent", 4.5)
         """
         pair = _typed_key(user, "user"), _typed_key(item, "item")
-        self._storage.write_own(ratings.rate, *pair, checked_rating(rating), _time(time))
+        self._storage.write_own("ratings", ratings.rate, *pair, checked_rating(rating), _time(time))
 
     def remove_rating(self, user: Id, item: Id) -> bool:
         """Delete a rating. Returns whether there was one.
@@ -133,14 +151,73 @@ class Store:
         >>> assert store.remove_rating("ann", "tent")
         """
         pair, write = (key_of(user), key_of(item)), self._storage.write_own
-        return all(map(keys.can_be_stored, pair)) and write(ratings.remove, *pair)
+        return all(map(keys.can_be_stored, pair)) and write("ratings", ratings.remove, *pair)
 
     def ratings(self) -> "pd.DataFrame":
         """Columns user, item, rating (NaN for a bare event) and time (UTC).
 
         >>> assert store.ratings().query("user == 'cy'").item.tolist() == ["tent"]
         """
-        return ratings_frame(snapshot.ratings(self._storage, Workers(), as_written=True))
+        return snapshot.all_ratings(self._storage)
+
+    def add_events(self, source: DataSource, **options: Unpack[ImportOptions]) -> ImportReport:
+        """Import a log of user, item[, type][, time][, order][, session][, quantity][, price].
+
+        All or nothing. Rows that are stored already are not added again. A guest's row needs an
+        order or a session in the place of the user.
+
+        >>> assert store.add_events([("ann", "lamp", "view"), ("ann", "lamp", "cart")]).added == 2
+        """
+        self._database.read(self._storage.require_own, "events")
+        return events.add(self._database, self._reader(files.read_events, source, options))
+
+    def track(
+        self,
+        user: Id | None,
+        item: Id,
+        type: str | None = None,
+        *,
+        order: Id | None = None,
+        session: Id | None = None,
+        quantity: float | None = None,
+        price: float | None = None,
+        time: Time | None = None,
+    ) -> None:
+        """Store one event. `time` defaults to now, and a guest has None for a user.
+
+        With no type it is a view, or a purchase if it has an order, a quantity or a price.
+
+        >>> store.track("ann", "lamp", "purchase", order="A-17", quantity=2, price=29.9)
+        """
+        if user is None and order is None and session is None:
+            raise InputError("An event needs a user, an order or a session.")
+        self._storage.write_own(
+            "events",
+            events.track,
+            None if user is None else _typed_key(user, "user"),
+            _typed_key(item, "item"),
+            checked_event(type, quantity, price, order is not None),
+            None if order is None else checked_key(order, None, "order"),
+            None if session is None else checked_key(session, None, "session"),
+            _time(time),
+        )
+
+    def events(self) -> "pd.DataFrame":
+        """Columns user, item, type, time (UTC), order, session, quantity and price; oldest first.
+
+        An order's id comes back as text. A session's is not kept, and comes back as a label.
+
+        >>> store.track("ann", "lamp")
+        >>> assert store.events().type.tolist() == ["view"]
+        """
+        return snapshot.all_events(self._storage)
+
+    def prune_events(self, before: Time | timedelta) -> int:
+        """Delete the events dated before a time, or older than a timedelta. Returns how many.
+
+        >>> deleted = store.prune_events(timedelta(days=730))
+        """
+        return self._storage.write_own("events", events.prune, state.moment_of(before))
 
     def add_items(self, source: DataSource, **options: Unpack[ImportOptions]) -> ImportReport:
         """Import item[, title] and attributes. A cell replaces the stored one, unless empty.
@@ -231,8 +308,29 @@ class Store:
         """
         self._database.change(partial(exclusions.set_blocked, shown=True), _queries(queries))
 
+    def merge_users(self, *users: Ids, into: Id) -> None:
+        """Give these users' ratings, events and searches to another, as when a visitor logs in.
+
+        Their own ids leave every answer, as if they had been forgotten.
+
+        >>> store.merge_users("cy", into="ann")
+        """
+        heir = _typed_key(into, "user")
+        if ids := [key for key in _keys(users, "user") if key != heir[0]]:
+            self._database.change(people.merge, self._latest("user", ids), heir)
+            self._database.write(export.delete_ids, "user", ids)
+
+    def export_user(self, user: Id) -> dict[str, Any]:
+        """All that is stored about one person, in values that `json.dumps` takes.
+
+        >>> list(store.export_user("cy"))
+        ['user', 'ratings', 'events', 'searches', 'exports']
+        """
+        storage = self._storage.as_built(self._database.read(builds.live))
+        return people.export_user(storage, key_of(user))
+
     def forget_user(self, *users: Ids) -> None:
-        """Delete their ratings and searches. Only rows dated after this are ever let in again.
+        """Delete their ratings, events and searches. Only later rows are ever let in again.
 
         >>> store.forget_user("ann")
         """
@@ -267,14 +365,20 @@ class Store:
         return export.write_table(self._database, name, frames)
 
     def _forget(self, subject: str, ids: list[str]) -> None:
-        latest = dict.fromkeys(ids, NO_TIME)
-        live = self._database.read(builds.live)
-        # The application's rows may be dated ahead. If they can't be read, the erasure goes on.
-        with suppress(RecsimError):
-            if application := self._storage.as_built(live).application:
-                latest = self._database.read(application.newest_times, subject, ids)
-        self._database.change(erasures.forget, subject, latest)
+        self._database.change(erasures.forget, subject, self._latest(subject, ids))
         self._database.write(export.delete_ids, subject, ids)  # Apart, as an export may hold it up.
+
+    def _latest(self, subject: str, ids: list[str]) -> dict[str, int]:
+        """The time of each one's newest row in the application's tables, which may lie ahead."""
+        latest, storage = dict.fromkeys(ids, NO_TIME), self._storage
+        live = self._database.read(builds.live)
+        with suppress(RecsimError):  # If they can't be read, the erasure goes on.
+            storage = storage.as_built(live)
+        for table in storage.applications().values():
+            with suppress(RecsimError):
+                newest = self._database.read(table.newest_times, subject, ids)
+                latest = {key: max(time, newest[key]) for key, time in latest.items()}
+        return latest
 
     def _reader(
         self, read: Callable[..., files.Reader], source: DataSource, options: ImportOptions

@@ -138,7 +138,7 @@ def test_a_heavy_users_newest_rows_are_read_and_the_build_has_the_rest(
     sql(database_url, f"INSERT INTO orders VALUES ('heavy', 'B', {OLD + 99})")
     with recsim.Recommender(store, timeout=60) as rec:
         assert sorted(ids(rec.recommend("heavy", 100))) == ["C", "D", "E"]
-        assert len(rec._watcher.loaded.histories._reader.read("heavy").items) == 20
+        assert len(rec._watcher.loaded.histories._reader.read("heavy").ratings.items) == 20
 
 
 def test_an_unknown_allowed_id_makes_no_key_of_the_history_be_read(built, monkeypatch):

@@ -74,7 +74,7 @@ def database_of(store):
 
 def history(store, user):
     """What a request reads, as (item key, rating or None, time)."""
-    rows = HistoryReader(storage_of(store)).read(user)
+    rows = HistoryReader(storage_of(store)).read(user).ratings
     items = rows.items
     if not isinstance(items, list):
         items = database_of(store).read(keys.Texts, schema.items.c.key).of(items)
@@ -122,3 +122,11 @@ def locked(url, table):
     with engine_of(url).begin() as connection:
         connection.exec_driver_sql(f"LOCK TABLE {table} {'WRITE' * ('mysql' in url)}")
         yield
+
+
+def tracked(store, *columns):
+    """Those columns of the events, with None for what is missing and times in Unix seconds."""
+    events = store.events()
+    events["time"] = [None if pd.isna(time) else time.timestamp() for time in events["time"]]
+    rows = events[list(columns)].itertuples(index=False)
+    return [tuple(None if pd.isna(cell) else cell for cell in row) for row in rows]

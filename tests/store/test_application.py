@@ -193,17 +193,19 @@ def test_the_table_brings_no_forgotten_id_back(engine):
 
 def test_a_plain_store_finds_the_table_through_the_live_build(engine, store):
     def built_from(source):
-        return publish(store, info=storage.reading_from(source).described())
+        return publish(store, info=storage.reading_from(ratings=source).described())
 
     storage = storage_of(store)
     insert(engine, [(7, "ahead of the clock", 1, soon() + 3600), (8, "X", 1, OLD)])
-    assert storage.as_built(built_from(None)) is storage
+    assert storage.as_built(built_from(None)).applications() == {}
     with pytest.raises(recsim.ConfigError, match="same `ratings=`"):
         storage.as_built(built_from(sa.select(reviews)))
     store.forget_user(9)
     build = built_from("reviews")
     store.forget_user(7)
-    assert [len(HistoryReader(storage.as_built(build)).read(user).items) for user in "78"] == [0, 1]
+    assert [
+        len(HistoryReader(storage.as_built(build)).read(user).ratings.items) for user in "78"
+    ] == [0, 1]
 
 
 def test_nothing_writes_to_the_table(engine, database_url):

@@ -116,10 +116,12 @@ def test_a_packed_history_names_items_by_numbers_that_are_never_reused(store):
     number_of = database.read(keys.find, schema.items, ["new", *(f"i{n}" for n in range(3000))])
     assert number_of["new"] > before["last"]
     read = HistoryReader(storage_of(store)).read
-    found = zip(*read("a")[:3], strict=True)
+    found = zip(*read("a").ratings[:3], strict=True)
     assert set(found) == {(number_of[f"i{item}"], item, OLD * 10**6) for item in range(3000)}
-    assert np.isnan(read("A").ratings).tolist() == [True]
-    assert read("A", ["new", "i1", "\0"]).named == {0: "new"}
+    assert np.isnan(read("A").ratings.ratings).tolist() == [True]
+    assert read("A", ["new", "i1", "\0"]).asked_about == {
+        number_of[key]: key for key in ("new", "i1")
+    }
 
 
 def test_removing_a_rating(store):

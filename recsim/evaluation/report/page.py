@@ -62,11 +62,10 @@ def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
 
 def _accuracy(store: Store, build: Build) -> dict[str, Any]:
     config = load_config(build.info["settings"])
-    if build.info["application_ratings"] and not (
-        storage_of(store).application or config.store.ratings
-    ):
+    read = storage_of(store).as_configured(config.store).described()
+    if any(build.info.get(name) and not source for name, source in read.items()):
         return {
-            "problem": "The build was made from the application's own ratings. "
+            "problem": "The build was made from the application's own ratings or events. "
             "Call write_report with a Store that reads them."
         }
     try:

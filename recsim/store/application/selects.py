@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from recsim.data.ids import FROM_KEY, IdKind, fingerprint, fits, kind_of
+from recsim.data.times import EPOCH, MICROSECOND
 from recsim.errors import InputError
 from recsim.files import ReadOptions
 from recsim.files.columns.layout import SAMPLE_ROWS, Reading
@@ -19,6 +22,10 @@ TableSource = str | sa.FromClause | sa.SelectBase | sa.TextClause
 _SQL = re.compile(r"\s*(\(|--|/\*|(select|with)\b)", re.IGNORECASE)
 _UUID_AS_HEX = re.compile(r"[0-9a-f]{12}[1457][0-9a-f]{3}[89ab][0-9a-f]{15}")
 _NAMES_A_SCHEMA = re.compile(r"""\bfrom\s+(\w+|"[^"]+"|`[^`]+`)\.""", re.IGNORECASE)
+_EXAMPLES = {
+    "ratings": "buyer AS user_id, sku AS item_id, stars AS rating, day AS time FROM reviews",
+    "events": "buyer AS user_id, sku AS item_id, basket AS order_id, day AS time FROM lines",
+}
 _USER, _FINGERPRINT, _MOST = "recsim_user", "recsim_fingerprint", "recsim_most"
 _REVISION = sa.select(state.c.number).filter_by(name="revision").scalar_subquery()
 _ERASED_AT = (
@@ -29,16 +36,25 @@ _ERASED_AT = (
 
 
 class Selects(NamedTuple):
+    roles: list[str]  # The subject's, then any qualifiers, such as an order's status.
     everything: sa.Select[Any]  # A column a role.
-    history: sa.Select[Any]  # Also the row's key, the revision, and the user's erasure.
+    history: sa.Select[Any] | None  # Also the row's key, the revision and the user's erasure.
     columns: dict[str, sa.ColumnElement[Any]]  # By role, and perhaps "row", the key.
     kinds: dict[str, IdKind]  # Of the first row's ids.
     table: sa.Table | None  # If the source is one, with no types that convert its values.
+    has_dates: bool  # Whether the database knows the times as such.
+
+    def since(self, time: int | None) -> "Selects":
+        """Without most rows from before that time. A day's slack allows for any zone."""
+        if time is None or not self.has_dates:
+            return self
+        column, day = self.columns["time"], (EPOCH + time * MICROSECOND).date() - timedelta(days=1)
+        recent = sa.or_(column >= datetime(day.year, day.month, day.day), column.is_(None))
+        return self._replace(everything=self.everything.where(recent))
 
     def of_user(self, key: str, most: int) -> tuple[sa.Select[Any], dict[str, Any]] | None:
         """None where the column can't hold such an id, and a server would raise."""
-        kind = self.kinds["user"]
-        if not _can_hold(kind, key):
+        if self.history is None or not _can_hold(kind := self.kinds["user"], key):
             return None
         user, select = FROM_KEY[kind](key), self.history
         if _is_too_wide_to_bind(user):
@@ -72,28 +88,42 @@ def selects_for(connection: sa.Connection, subject: Subject, source: TableSource
     columns = list(rows.c)
     sample = connection.execute(sa.select(rows).limit(SAMPLE_ROWS)).all()
     roles = _roles(subject, [column.name for column in columns], sample, is_table)
-    user, item = columns[roles["user"]], columns[roles["item"]]
-    named: dict[str, Any] = {role: columns[at] for role, at in roles.items()}
+    named: dict[str, Any] = {role: columns[at] for role, at in roles.items() if role != "title"}
+    if (visitor := named.pop("visitor", None)) is not None:  # A request looks only users up.
+        named.setdefault("session", visitor)
     if "time" in named:
         named["time"] = dialects.of(connection).in_utc(connection, named["time"], rows)
+    listed = list(subject.roles | named)
+    # Among ratings, a guest's order is of no use.
+    owners = [named[role].is_not(None) for role in ("user", "order", "session") if role in named]
     everything = sa.select(
-        *(named.get(role, sa.null()).label(f"the_{role}") for role in subject.roles)
-    ).where(user.is_not(None), item.is_not(None))  # A guest's order has no user.
+        *(named.get(role, sa.null()).label(f"the_{role}") for role in listed)
+    ).where(named["item"].is_not(None), sa.or_(*owners))
     key = list(rows.primary_key) if is_table and sample else []
     if len(key) == 1 and isinstance(sample[0]._mapping[key[0]], int):
         named["row"] = key[0]  # It says which of two rows is the later.
         everything = everything.order_by(key[0] if "rating" in roles else None)
-    if (first := connection.execute(everything.order_by(None).limit(1)).first()) is None:
+    unordered, user, history = everything.order_by(None).limit(1), named.get("user"), None
+    if user is not None and (
+        first := connection.execute(unordered.where(user.is_not(None))).first()
+    ):
+        kinds = {"user": kind_of(first.the_user), "item": kind_of(first.the_item)}
+        wanted = sa.bindparam(_USER, type_=_type_to_bind(user, kinds["user"]))
+        history = _history(everything, named, wanted)
+    elif first := connection.execute(unordered).first():
+        kinds = {"item": kind_of(first.the_item)}
+    else:
         return None
-    kinds = {"user": kind_of(first.the_user), "item": kind_of(first.the_item)}
-    wanted = sa.bindparam(_USER, type_=_type_to_bind(user, kinds["user"]))
     # Read as JSON, bytes would pass for text.
     is_plain = isinstance(source, str) and not any(
-        isinstance(column.type, sa.Uuid) or isinstance(id_, bytes | memoryview)
-        for column, id_ in ((user, first.the_user), (item, first.the_item))
+        isinstance(named[role].type, sa.Uuid) or isinstance(cell, bytes | memoryview)
+        for role, cell in zip(listed, first, strict=True)
+        if role in named
     )
     table = rows if is_plain and isinstance(rows, sa.Table) else None
-    return Selects(everything, _history(everything, named, wanted), named, kinds, table)
+    return Selects(
+        listed, everything, history, named, kinds, table, isinstance(first.the_time, date)
+    )
 
 
 def _can_hold(kind: IdKind, key: str) -> bool:
@@ -190,12 +220,13 @@ def _roles(
     try:
         return reading.layout(names, cells, f"{subject.name}=").roles
     except InputError:
-        if not is_table and len(subject.required) <= len(names) <= len(subject.roles):
-            roles = reading.layout(len(names), cells, f"{subject.name}=").roles
-            if not any(contradicts(role, names[at]) for role, at in roles.items()):
-                return roles
+        if not is_table and subject.least_columns <= len(names) <= len(subject.roles):
+            with suppress(InputError):
+                roles = reading.layout(len(names), cells, f"{subject.name}=").roles
+                if not any(contradicts(role, names[at]) for role, at in roles.items()):
+                    return roles
     raise InputError(
         f"{subject.name}= has the columns {', '.join(names)}, and it isn't clear which is "
-        "which. Say so in a SELECT, as in: SELECT buyer AS user_id, sku AS item_id, "
-        "stars AS rating, day AS time FROM reviews. The last two are optional."
+        f"which. Say so in a SELECT, as in: SELECT {_EXAMPLES[subject.name]}. "
+        "The last two are optional."
     )

@@ -1,7 +1,7 @@
 """Arrays and vocabularies that are built up a block at a time."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -38,8 +38,11 @@ class KeyCodes:
     def of(self, categorical: "pd.Series") -> np.ndarray:
         """ABSENT for a missing cell."""
         column = categorical.array
-        codes = np.fromiter(map(self._code_of.__getitem__, column.categories.tolist()), np.int32)
+        codes = self.of_keys(column.categories.tolist())
         return np.append(codes, np.int32(ABSENT))[column.codes]
+
+    def of_keys(self, keys: Iterable[str]) -> np.ndarray:
+        return np.fromiter(map(self._code_of.__getitem__, keys), np.int32)
 
     def keys(self) -> list[str]:
         return list(self._code_of)

@@ -1,6 +1,7 @@
 """From the stored ratings, in the table's order, to the matrix in the order of the ids."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,7 +11,6 @@ import sqlalchemy as sa
 
 from recsim.arrays.csr import entries_of
 from recsim.arrays.sorting import sort_with_rows
-from recsim.data.ids import IdKind
 from recsim.data.ratings import Ratings
 from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import Vocabulary
@@ -19,7 +19,7 @@ from recsim.store import schema
 from recsim.store.bulk.buffers import ColumnBuffers
 from recsim.store.bulk.scanning import scan
 from recsim.store.tables import state
-from recsim.store.tables.keys import Texts, TextsOf
+from recsim.store.tables.keys import TextsOf
 
 _ENTRIES_A_BLOCK = 1 << 16  # Its arrays stay in the processor's cache.
 
@@ -34,6 +34,13 @@ def read(
 ) -> Callable[[Workers], Ratings]:
     """Sorting needs no database, so it is left for the caller to run after the transaction."""
     connection = connections[0]
+    if connection.scalar(sa.select(schema.ratings.c.user_id).limit(1)) is None:
+        nobody, none = Vocabulary.of([])[0], np.empty(0, np.int32)
+        kinds = (state.kind(connection, subject) or "text" for subject in schema.KEYS_OF)
+        ids = [replace(nobody, kind=kind) for kind in kinds]
+        return lambda _: Ratings(
+            ids[0], ids[1], np.zeros(1, np.int64), none, none.astype(precision), None
+        )
     users, items = texts(schema.users.c.key), texts(schema.items.c.key)
     used_users, used_items = np.zeros(users.last + 1, bool), np.zeros(items.last + 1, bool)
 
@@ -59,8 +66,8 @@ def read(
         columns.extend(block)
     return partial(
         _arrange,
-        _ids(users, used_users, state.kind(connection, "user")),
-        _ids(items, used_items, state.kind(connection, "item")),
+        _NumberedIds(*users.vocabulary(used_users, state.kind(connection, "user"))),
+        _NumberedIds(*items.vocabulary(used_items, state.kind(connection, "item"))),
         columns.arrays(),
     )
 
@@ -109,11 +116,3 @@ def _arrange(
     values = in_order(columns.pop("value"))
     times = in_order(columns.pop("time")) if "time" in columns else None
     return Ratings(users.vocabulary, items.vocabulary, indptr, indices, values, times)
-
-
-def _ids(keys: Texts, used: np.ndarray, kind: IdKind | None) -> _NumberedIds:
-    numbers = np.flatnonzero(used)
-    vocabulary, positions = Vocabulary.of(keys.of(numbers), kind or "text")
-    by_number = np.zeros(len(used), np.int32)
-    by_number[numbers] = positions
-    return _NumberedIds(vocabulary, by_number)

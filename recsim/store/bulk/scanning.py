@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 import sqlalchemy as sa
 
+from recsim.data.times import NO_TIME
 from recsim.runtime.workers import Workers
 from recsim.store import dialects
 from recsim.store.tables import records
@@ -35,6 +36,11 @@ def scan(
         return convert(records.read(connection, table, where))
 
     return across(connections, read, blocks)
+
+
+def since_condition(since: int | None) -> str | None:
+    """Rows without a time are in every window."""
+    return None if since is None else f"(time >= {int(since)} OR time = {NO_TIME})"
 
 
 def across(

@@ -1,6 +1,7 @@
 """Ending a read that nobody waits for any more, so that it gives its connection back."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -11,6 +12,8 @@ from recsim.errors import DatabaseError
 from recsim.store import dialects
 
 Result = TypeVar("Result")
+
+_PAUSES = 0.05, 0.2, 1, 5, 0
 
 
 class _Thread(threading.local):
@@ -36,9 +39,12 @@ class Cancellable:
     def cancel(self) -> None:
         """It may wait for the server."""
         self.cancelled = True
-        if using := self._using:
+        for pause in _PAUSES:  # One that comes just before the statement has no effect.
+            if not (using := self._using):
+                return
             with suppress(Exception):  # The statement then ends in its own time.
                 dialects.of(using[0]).interrupt(*using)
+            time.sleep(pause)
 
 
 def using(engine: sa.Engine, driver: Any) -> None:

@@ -112,22 +112,28 @@ class Dialect(ABC):
             return list(run(connection, sql, *parameters))
         return self.fetch(driver_of(connection), sql, parameters)
 
-    def read_records(
-        self, fetch: Callable[..., list[Any]], parts: Sequence[tuple[np.dtype, str]], *values: Any
-    ) -> list[np.ndarray]:
-        """An array for each record type and its "FROM ...", which the database strings together.
+    def record_reader(self, *parts: tuple[np.dtype, str]) -> Callable[..., list[np.ndarray]]:
+        """For each record type and its "FROM ...", an array that the database strings together.
 
-        It takes one round trip. Each part has the same parameters.
+        The result takes a `fetch`, and the parameters that each part has. It makes one round trip.
         """
         count, joined = self.joined
         each = (f"(SELECT {count} n, {joined} p {rows}) t{n}" for n, (_, rows) in enumerate(parts))
-        (found,) = fetch(f"{self.select} * FROM {', '.join(each)}", *values * len(parts))
-        arrays = []
-        for (record, rows), length, packed in zip(parts, found[::2], found[1::2], strict=True):
-            if length is not None and length * record.itemsize != len(packed or b""):
-                packed = b"".join(row[0] for row in fetch(f"SELECT packed {rows}", *values))
-            arrays.append(np.frombuffer(packed or b"", record))
-        return arrays
+        select = f"{self.select} * FROM {', '.join(each)}"
+
+        def read(fetch: Callable[..., list[Any]], *values: Any) -> list[np.ndarray]:
+            (found,), arrays = fetch(select, *values * len(parts)), []
+            for (record, rows), length, packed in zip(parts, found[::2], found[1::2], strict=True):
+                if length is not None and length * record.itemsize != len(packed or b""):
+                    packed = b"".join(row[0] for row in fetch(f"SELECT packed {rows}", *values))
+                arrays.append(np.frombuffer(packed or b"", record))
+            return arrays
+
+        return read
+
+    def with_literals(self, sql: str) -> str:
+        """Of SQL that spells bytes as X'00ff'."""
+        return sql
 
     def cut_up(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
         """Conditions that cut a table into blocks by where rows lie, if the database can."""
@@ -157,9 +163,14 @@ class Dialect(ABC):
 
     @abstractmethod
     def write_records(
-        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
+        self,
+        connection: sa.Connection,
+        table: sa.Table,
+        records: np.ndarray,
+        merge: Merge,
+        texts: np.ndarray | None = None,
     ) -> int:
-        """Insert records with distinct keys.
+        """Insert records with distinct keys. `texts` are text or None, for the table's text column.
 
         Returns the number inserted or, where all keys are taken, the number replaced.
         """
@@ -219,11 +230,11 @@ def run(connection: sa.Connection, sql: str, *parameters: Any) -> sa.CursorResul
 
 def index_fields(table: sa.Table) -> list[str]:
     """The fields of a record that are columns too."""
-    return [name for name in table.columns.keys() if name != "packed"]  # noqa: SIM118
+    return [name for name in table.columns.keys() if name in table.info["record"].names]  # noqa: SIM118
 
 
-def insert_into(connection: sa.Connection, table: sa.Table) -> str:
-    return f"INTO {name_in(connection, table)} (packed, {', '.join(index_fields(table))})"
+def written_columns(table: sa.Table, with_text: bool) -> str:
+    return ", ".join(["packed", *index_fields(table), *([table.info["text"]] if with_text else [])])
 
 
 def on_conflict(table: sa.Table, merge: Merge) -> str:

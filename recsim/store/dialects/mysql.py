@@ -27,8 +27,8 @@ _TIMESTAMP = 7  # The protocol's code for the type.
 _LONG_STRINGS = f"group_concat_max_len = {256 << 20}"
 # Locks belong to the whole server, and their names hold 64 characters.
 _LOCK_NAME = "left(concat('recsim ', ?, ' ', coalesce(?, database())), 64)"
-# Both keep a statement below the smallest usual max_allowed_packet.
-_ROWS_A_STATEMENT = 8192
+# These keep a statement below the smallest usual max_allowed_packet.
+_ROWS_A_STATEMENT, _ROWS_WITH_TEXT = 8192, 3000
 _KEYS_A_STATEMENT = 400
 
 
@@ -139,19 +139,27 @@ class Mysql(Dialect):
         return sa.func.timestampadd(sa.literal_column("MICROSECOND"), since, epoch)
 
     def write_records(
-        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
+        self,
+        connection: sa.Connection,
+        table: sa.Table,
+        records: np.ndarray,
+        merge: Merge,
+        texts: np.ndarray | None = None,
     ) -> int:
         verb, ending = "INSERT IGNORE", ""
         if merge is not KEEP:
             replaces = base.condition(merge, "packed", "VALUES(packed)")
             verb = "INSERT"
             ending = f"ON DUPLICATE KEY UPDATE packed = IF({replaces}, VALUES(packed), packed)"
-        opening = f"{verb} {base.insert_into(connection, table)} VALUES"
-        written = 0
-        for start in range(0, len(records), _ROWS_A_STATEMENT):
-            part = records[start : start + _ROWS_A_STATEMENT]
+        names = base.written_columns(table, texts is not None)
+        opening = f"{verb} INTO {name_in(connection, table)} ({names}) VALUES"
+        written, step = 0, _ROWS_A_STATEMENT if texts is None else _ROWS_WITH_TEXT
+        for start in range(0, len(records), step):
+            part = records[start : start + step]
             packed = part.tobytes().hex(" ", part.itemsize).replace(" ", "' X'")
-            fields = (map(str, part[name].tolist()) for name in base.index_fields(table))
+            fields = [map(str, part[name].tolist()) for name in base.index_fields(table)]
+            if texts is not None:
+                fields.append(map(_literal, texts[start : start + step].tolist()))
             values = "),(".join(map(",".join, zip(f"X'{packed}'".split(), *fields, strict=True)))
             count = run(connection, f"{opening} ({values}) {ending}").rowcount
             # An upsert counts a replaced row twice, and any other row once.
@@ -215,8 +223,8 @@ def _is_mariadb(dialect: sa.Dialect) -> bool:
     return getattr(dialect, "is_mariadb", False)
 
 
-def _literal(text: str) -> str:
-    return f"X'{text.encode().hex()}'"
+def _literal(text: str | None) -> str:
+    return "NULL" if text is None else f"X'{text.encode().hex()}'"
 
 
 def _configure(driver: Any, _: object) -> None:

@@ -141,6 +141,9 @@ class Postgres(Dialect):
         with driver.cursor(binary=True) as cursor:
             return cursor.execute(sql.replace("?", "%s"), parameters).fetchall()
 
+    def with_literals(self, sql: str) -> str:
+        return sql.replace("X'", "bytea '\\x")
+
     def cut_up(self, connection: sa.Connection, table: sa.Table) -> list[str] | None:
         if (connection.dialect.server_version_info or ()) < (14,):  # It can't seek to a page.
             return None
@@ -167,7 +170,12 @@ class Postgres(Dialect):
         return self.fetch_on(connection, f"{select} {self.hold_rows * hold}", _to_json(keys))
 
     def write_records(
-        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
+        self,
+        connection: sa.Connection,
+        table: sa.Table,
+        records: np.ndarray,
+        merge: Merge,
+        texts: np.ndarray | None = None,
     ) -> int:
         # COPY is much faster, but fails on a key that is taken. A sample shows whether to try it.
         if merge is KEEP and len(records) >= _LEAST_TO_COPY and _can_copy(connection):
@@ -176,9 +184,10 @@ class Postgres(Dialect):
             if not run(connection, sample).first():
                 taken = connection.dialect.loaded_dbapi.errors.UniqueViolation
                 with suppress(taken), connection.begin_nested():
-                    _copy(connection, table, records)
+                    _copy(connection, table, records, texts)
                     return len(records)
-        return _insert(connection, table, records, merge)
+        ending = self.with_literals(base.on_conflict(table, merge))
+        return _insert(connection, table, records, ending, texts)
 
     def add_keys(
         self, connection: sa.Connection, table: sa.Table, columns: dict[str, Sequence[str]]
@@ -286,42 +295,71 @@ def _key_is(table: sa.Table, record: np.void) -> str:
     return " AND ".join(f"{name} = {record[name]}" for name in index_fields(table))
 
 
-def _parts(records: np.ndarray) -> list[np.ndarray]:
-    return np.split(records, range(_ROWS_A_STATEMENT, len(records), _ROWS_A_STATEMENT))
+def _spans(records: np.ndarray) -> Iterator[slice]:
+    return (slice(n, n + _ROWS_A_STATEMENT) for n in range(0, len(records), _ROWS_A_STATEMENT))
 
 
-def _insert(connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge) -> int:
+def _insert(
+    connection: sa.Connection,
+    table: sa.Table,
+    records: np.ndarray,
+    ending: str,
+    texts: np.ndarray | None,
+) -> int:
     fields, size = index_fields(table), records.itemsize
-    into = f"INSERT {base.insert_into(connection, table)}"
-    ending = base.on_conflict(table, merge).replace("X'", "bytea '\\x")
+    names = base.written_columns(table, texts is not None)
+    into = f"INSERT INTO {name_in(connection, table)} ({names})"
     if len(records) == 1:
-        one = records.tobytes(), *(records[name].item() for name in fields)
-        return run(connection, f"{into} VALUES (?{', ?' * len(fields)}) {ending}", *one).rowcount
-    names, arrays = ", ".join(fields), ", ".join(["CAST(CAST(? AS text) AS int8[])"] * len(fields))
+        one = [records[name].item() for name in fields] + ([] if texts is None else [texts[0]])
+        statement = f"{into} VALUES (?{', ?' * len(one)}) {ending}"
+        return run(connection, statement, records.tobytes(), *one).rowcount
+    arrays = ["unnest(CAST(CAST(? AS text) AS int8[]))"] * len(fields) + [_TEXTS] * (
+        texts is not None
+    )
+    given = names.removeprefix("packed, ")
     statement = (
         f"{into} SELECT substr(CAST(? AS bytea), CAST(n AS int) * {size} - {size - 1}, {size}), "
-        f"{names} FROM unnest({arrays}) WITH ORDINALITY AS given({names}, n) {ending}"
+        f"{given} FROM ROWS FROM ({', '.join(arrays)}) WITH ORDINALITY given({given}, n) {ending}"
     )
     written = 0
-    for part in _parts(records):
-        columns = (f"{{{str(part[name].tolist())[1:-1]}}}" for name in fields)
-        written += run(connection, statement, part.tobytes(), *columns).rowcount
+    for span in _spans(records):
+        columns = [f"{{{str(records[name][span].tolist())[1:-1]}}}" for name in fields]
+        columns += [] if texts is None else [_to_json(texts[span].tolist())]
+        written += run(connection, statement, records[span].tobytes(), *columns).rowcount
     return written
 
 
-def _copy(connection: sa.Connection, table: sa.Table, records: np.ndarray) -> None:
-    """Binary COPY: a row is its number of fields, then each one's length and big-endian value."""
-    types = {"packed": np.dtype(f"V{records.itemsize}")}
-    types |= {name: records.dtype[name].newbyteorder(">") for name in index_fields(table)}
-    layout = [cell for name in types for cell in ((f"{name} length", ">i4"), (name, types[name]))]
-    copying = f"COPY {name_in(connection, table)} ({', '.join(types)}) FROM STDIN (FORMAT binary)"
+def _copy(
+    connection: sa.Connection, table: sa.Table, records: np.ndarray, texts: np.ndarray | None
+) -> None:
+    names = base.written_columns(table, texts is not None)
+    copying = f"COPY {name_in(connection, table)} ({names}) FROM STDIN (FORMAT binary)"
     with driver_of(connection).cursor() as cursor, cursor.copy(copying) as copy:
         copy.write(_COPY_START)
-        for part in _parts(records):  # The server works on one while the next is made.
-            rows = np.empty(len(part), [("fields", ">i2"), *layout])
-            rows["fields"] = len(types)
-            for name, type_ in types.items():
-                rows[f"{name} length"] = type_.itemsize
-                rows[name] = part.view(type_) if name == "packed" else part[name]
-            copy.write(rows.tobytes())
+        for span in _spans(records):  # The server works on one while the next is made.
+            columns = [records[span].view(f"V{records.itemsize}")]
+            columns += [records[name][span] for name in index_fields(table)]
+            if texts is not None:
+                columns.append(np.array([(text or "").encode() for text in texts[span].tolist()]))
+            copy.write(_copy_rows(columns))
         copy.write(_COPY_END)
+
+
+def _copy_rows(columns: list[np.ndarray]) -> bytes:
+    """Binary COPY: a row is its number of fields, then each one's length and big-endian value.
+
+    The last column may be text, which is NULL where it is empty.
+    """
+    layout: list[tuple[str, Any]] = [("fields", ">i2")]
+    for at, column in enumerate(columns):
+        layout += [(f"length {at}", ">i4"), (f"value {at}", column.dtype.newbyteorder(">"))]
+    rows = np.empty(len(columns[0]), layout)
+    rows["fields"] = len(columns)
+    for at, column in enumerate(columns):
+        rows[f"length {at}"], rows[f"value {at}"] = column.itemsize, column
+    if column.dtype.kind != "S":
+        return rows.tobytes()
+    lengths = np.strings.str_len(column)
+    rows[f"length {at}"] = np.where(lengths, lengths, -1)
+    kept = np.arange(rows.itemsize) < (rows.itemsize - column.itemsize + lengths)[:, None]
+    return rows.view(np.uint8)[kept.ravel()].tobytes()

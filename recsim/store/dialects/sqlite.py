@@ -16,7 +16,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from recsim.errors import DatabaseError
-from recsim.store.dialects.base import Dialect, Merge, driver_of, index_fields, on_conflict
+from recsim.store.dialects.base import (
+    Dialect,
+    Merge,
+    driver_of,
+    index_fields,
+    on_conflict,
+    written_columns,
+)
 
 # Running a statement costs more than a row does, so each one carries many.
 _ROWS_A_STATEMENT = 120
@@ -129,18 +136,25 @@ class Sqlite(Dialect):
             yield held
 
     def write_records(
-        self, connection: sa.Connection, table: sa.Table, records: np.ndarray, merge: Merge
+        self,
+        connection: sa.Connection,
+        table: sa.Table,
+        records: np.ndarray,
+        merge: Merge,
+        texts: np.ndarray | None = None,
     ) -> int:
         whole = len(records) - len(records) % _ROWS_A_STATEMENT
+        columns = [records.view(f"V{records.itemsize}"), *(records[n] for n in index_fields(table))]
+        columns += [] if texts is None else [texts]
         written = 0
         with closing(driver_of(connection).cursor()) as cursor:
             if whole:  # The table's check is for plain SQL, and would double an import's time.
                 cursor.execute("PRAGMA ignore_check_constraints = ON")
             try:
-                for part, rows in ((records[:whole], _ROWS_A_STATEMENT), (records[whole:], 1)):
-                    if len(part):
-                        groups = _parameters(part.reshape(-1, rows), index_fields(table))
-                        cursor.executemany(_insert(table, rows, merge), groups)
+                for span, rows in (slice(whole), _ROWS_A_STATEMENT), (slice(whole, None), 1):
+                    if len(records[span]):
+                        groups = _parameters([column[span].reshape(-1, rows) for column in columns])
+                        cursor.executemany(_insert(table, rows, merge, texts is not None), groups)
                         written += cursor.rowcount
             finally:
                 if whole:
@@ -267,23 +281,22 @@ def _begin(connection: sa.Connection, *, write: bool) -> None:
 
 
 @lru_cache
-def _insert(table: sa.Table, rows: int, merge: Merge) -> str:
+def _insert(table: sa.Table, rows: int, merge: Merge, with_text: bool) -> str:
     """Numbered marks would be several times slower from Python 3.12 on."""
-    names = ["packed", *index_fields(table)]
-    every = ", ".join([f"({', '.join('?' * len(names))})"] * rows)
+    names = written_columns(table, with_text)
+    every = ", ".join([f"(?{', ?' * names.count(',')})"] * rows)
     # FAIL spares a journal for each statement. Any error rolls the transaction back anyway.
-    insert = f"INSERT OR FAIL INTO {table.name} ({', '.join(names)})"
+    insert = f"INSERT OR FAIL INTO {table.name} ({names})"
     return f"{insert} VALUES {every} {on_conflict(table, merge)}"
 
 
-def _parameters(groups: np.ndarray, names: Sequence[str]) -> Iterator[list[Any]]:
-    width = len(names) + 1
-    parameters: list[Any] = [None] * (groups.shape[1] * width)
-    for packed, *values in zip(
-        groups.view(f"V{groups.itemsize}"), *(groups[n] for n in names), strict=True
-    ):
+def _parameters(columns: list[np.ndarray]) -> Iterator[list[Any]]:
+    """Each column has a row a statement. The first is `packed`."""
+    width = len(columns)
+    for packed, *values in zip(*columns, strict=True):
+        parameters: list[Any] = [None] * (len(packed) * width)
         # The driver binds a bytearray at once, and looks for an adapter for bytes.
         parameters[::width] = map(bytearray, packed.tolist())
         for at, own in enumerate(values, 1):
             parameters[at::width] = own.tolist()
-        yield parameters.copy()
+        yield parameters

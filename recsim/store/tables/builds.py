@@ -13,6 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from recsim.data.cells import shown
 from recsim.data.times import EPOCH, MICROSECOND
 from recsim.errors import DamagedBuildError, DatabaseError, NotBuiltError, RebuildRunningError
 from recsim.store import dialects
@@ -127,6 +128,19 @@ def live_sources(connection: sa.Connection) -> dict[str, Any]:
         "WHERE s.name = 'live_build' AND b.id = s.number",
     )
     return _parsed(rows[0][0]) if rows else {}
+
+
+def drop_notes_on(connection: sa.Connection, user_keys: Iterable[str]) -> None:
+    """A build's notes may name an account that looks shared, and `recsim status` shows them."""
+    for build in listed(connection):
+        notes = build.info.get("notes", [])
+        if about_users := [note for note in notes if note.startswith("The user ")]:
+            openings = tuple(f"The user {shown(key)} " for key in user_keys)
+            if gone := [note for note in about_users if note.startswith(openings)]:
+                info = build.info | {"notes": [note for note in notes if note not in gone]}
+                connection.execute(
+                    builds.update().filter_by(id=build.id).values(info=json.dumps(info))
+                )
 
 
 def rollback(connection: sa.Connection) -> Build:

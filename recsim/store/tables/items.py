@@ -37,7 +37,7 @@ def add(database: Database, reader: Reader) -> ImportReport:
         counts: Counter[str] = Counter()
         for place in places:
             counts += _merge(connection, spool.get(place), reader.item_kind or "text")
-        return ImportReport(**counts, skipped=reader.skipped)
+        return ImportReport.of(reader, **counts)
 
     with Spool() as spool:
         places = [spool.put(rows) for batch in reader for rows in _rows_of(batch)]
@@ -70,6 +70,13 @@ def titles(connection: sa.Connection, item_keys: Sequence[str]) -> dict[str, str
         for key, cells in connection.execute(_CELLS_BY_KEY.where(items.c.key.in_(part)))
         if (title := json.loads(cells).get("title")) is not None
     }
+
+
+def add_missing_titles(connection: sa.Connection, offered: dict[str, str]) -> None:
+    """For those of the stored items that have none."""
+    lacking = keys.find(connection, items, list(offered.keys() - titles(connection, list(offered))))
+    for part in keys.in_parts([(key, {"title": offered[key]}) for key in lacking]):
+        _merge(connection, list(part), "text")
 
 
 def _rows_of(batch: "pd.DataFrame") -> Iterator[Sequence[tuple[str, Cells]]]:

@@ -39,7 +39,7 @@ def numbers_of(
     found = find(connection, table, keys, hold=hold)
     if missing := [key for key in keys if key not in found]:
         state.admit(connection, subject, missing, kind)
-        found |= _add(connection, table, {"key": missing})
+        found |= add(connection, table, {"key": missing})
     return [found[key] for key in keys]
 
 
@@ -48,7 +48,7 @@ def numbers_of_queries(connection: sa.Connection, texts: Sequence[str], *, hold:
     found = find(connection, schema.queries, list(text_of), hold=hold)
     if missing := [key for key in text_of if key not in found]:
         columns = {"key": missing, "text": [text_of[key] for key in missing]}
-        found |= _add(connection, schema.queries, columns)
+        found |= add(connection, schema.queries, columns)
     return [found[key] for key in text_of]
 
 
@@ -86,8 +86,24 @@ class Texts:
     def of(self, numbers: np.ndarray) -> list[str]:
         return self._texts[numbers].tolist()
 
+    def vocabulary(self, used: np.ndarray, kind: IdKind | None) -> tuple[Vocabulary, np.ndarray]:
+        """Of the numbers under a mask, and the position of each number."""
+        numbers = np.flatnonzero(used)
+        vocabulary, positions = Vocabulary.of(self.of(numbers), kind or "text")
+        by_number = np.zeros(len(used), np.int32)
+        by_number[numbers] = positions
+        return vocabulary, by_number
+
 
 TextsOf = Callable[[sa.Column[str]], Texts]  # A snapshot reads each once, if at all.
+
+
+def texts_of(
+    connection: sa.Connection, column: sa.Column[str], numbers: set[int]
+) -> dict[int, str]:
+    number = column.table.c.id
+    selects = (sa.select(number, column).where(number.in_(p)) for p in in_parts(list(numbers)))
+    return {own: text for select in selects for own, text in connection.execute(select)}
 
 
 def item_positions(connection: sa.Connection, items: Vocabulary) -> np.ndarray:
@@ -108,7 +124,7 @@ def delete_among(
     )
 
 
-def _add(connection: sa.Connection, table: sa.Table, columns: dict[str, Any]) -> dict[str, int]:
+def add(connection: sa.Connection, table: sa.Table, columns: dict[str, Any]) -> dict[str, int]:
     found: dict[str, int] = {}
     for parts in zip(*map(in_parts, columns.values()), strict=True):
         part = dict(zip(columns, parts, strict=True))

@@ -10,10 +10,12 @@ import sqlalchemy as sa
 from recsim.data.future import horizon, precedence
 from recsim.data.ids import IdKind
 from recsim.data.ratings import winning_rows
+from recsim.files import Reader
 from recsim.store import dialects, schema
-from recsim.store.bulk.importing import Target
+from recsim.store.bulk.importing import ImportReport, Target, import_records, merge_records
+from recsim.store.connections.database import Database
 from recsim.store.tables import erasures, keys, state
-from recsim.store.tables.records import bytes_of
+from recsim.store.tables.records import bytes_of, canonical
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,16 +33,16 @@ def rate(
     time: int | None,
 ) -> None:
     """Without a time it is happening now, and so after any erasure."""
-    if time is not None and (
-        erasures.covers(connection, "user", user[0], time)
-        or erasures.covers(connection, "item", item[0], time)
-    ):
-        return
+    if time is not None:
+        owner = erasures.owner(connection, user, time)
+        if owner is None or erasures.covers(connection, "item", item[0], time):
+            return
+        user = owner
     (user_id,) = keys.numbers_of(connection, "user", [user[0]], user[1], hold=True)
     (item_id,) = keys.numbers_of(connection, "item", [item[0]], item[1], hold=True)
     value = math.nan if rating is None else rating + 0.0
     record = user_id, item_id, value, state.now() if time is None else time
-    merge = _HAPPENING_NOW if time is None else _newer()
+    merge = _HAPPENING_NOW if time is None else newer()
     records = np.array([record], schema.RATING)
     dialects.of(connection).write_records(connection, schema.ratings, records, merge)
 
@@ -56,7 +58,7 @@ def remove(connection: sa.Connection, user_key: str, item_key: str) -> bool:
     return connection.execute(removal).rowcount > 0
 
 
-def _newer() -> str:
+def newer() -> str:
     return _newer_before(horizon())
 
 
@@ -75,19 +77,22 @@ def _newer_before(last: int) -> str:
     return f"{rank('{new}')} >= {rank('{old}')}"
 
 
-def _distinct(records: np.ndarray) -> np.ndarray:
+def add(database: Database, reader: Reader) -> ImportReport:
+    def note_counts(connection: sa.Connection) -> None:
+        """Plays of 3, 4 and 5 would pass for stars."""
+        if "rating" in reader.columns:
+            state.put(connection, "counts", number=int(reader.holds_counts))
+
+    target = Target(schema.ratings, _plain_columns, _write, finish=note_counts)
+    return import_records(database, reader, target)
+
+
+def _write(connection: sa.Connection, records: np.ndarray) -> tuple[int, int]:
     items = records["item_id"]
     pairs = records["user_id"].astype(np.int64) * (int(items.max()) + 1) + items
-    return records.take(winning_rows(pairs, records["rating"], precedence(records["time"]))[1])
+    winners = records.take(winning_rows(pairs, records["rating"], precedence(records["time"]))[1])
+    return merge_records(connection, schema.ratings, winners, newer())
 
 
 def _plain_columns(batch: "pd.DataFrame") -> dict[str, np.ndarray]:
-    values = batch["rating"].to_numpy()
-    # Rows are compared by their bytes, so NaN and zero get one form each.
-    return {
-        "rating": np.where(np.isnan(values), math.nan, values + 0.0),
-        "time": batch["time"].to_numpy(),
-    }
-
-
-TARGET = Target(schema.ratings, _newer, _distinct, _plain_columns)
+    return {"rating": canonical(batch["rating"].to_numpy()), "time": batch["time"].to_numpy()}

@@ -13,11 +13,22 @@ from recsim.store.schema import name_in
 def read(connection: sa.Connection, table: sa.Table, where: str) -> np.ndarray:
     dialect, rows = dialects.of(connection), f"FROM {name_in(connection, table)} WHERE {where}"
     fetch = partial(dialect.fetch_on, connection)
-    return dialect.read_records(fetch, [(table.info["record"], rows)])[0]
+    return dialect.record_reader((table.info["record"], rows))(fetch)[0]
 
 
-def among(field: str, numbers: Iterable[int]) -> str:
-    return f"{field} IN ({','.join(map(str, numbers))})"
+def among(connection: sa.Connection, table: sa.Table, field: str, numbers: Iterable[int]) -> str:
+    """A condition on any field of the records."""
+    if field in table.c:
+        return f"{field} IN ({','.join(map(str, numbers))})"
+    type_, first = table.info["record"].fields[field]
+    spelt = (number.to_bytes(type_.itemsize, "little", signed=True).hex() for number in numbers)
+    listed = dialects.of(connection).with_literals(",".join(f"X'{own}'" for own in spelt))
+    return f"substr(packed, {first + 1}, {type_.itemsize}) IN ({listed})"
+
+
+def canonical(values: np.ndarray) -> np.ndarray:
+    """Rows are compared by their bytes, so NaN and zero get one form each."""
+    return np.where(np.isnan(values), np.nan, values + 0.0)
 
 
 def bytes_of(record: np.dtype, field: str, packed: str) -> Iterator[str]:

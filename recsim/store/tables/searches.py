@@ -1,6 +1,6 @@
 """The query log. Equal rows are stored once, with their count."""
 
-import hashlib
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,23 +9,23 @@ import sqlalchemy as sa
 from recsim.arrays.sorting import group
 from recsim.data.cells import MAX_COUNT
 from recsim.data.future import believable
-from recsim.data.ids import IdKind, encode
+from recsim.data.ids import IdKind
 from recsim.data.searches import ABSENT, SearchLog
 from recsim.data.times import NO_TIME
 from recsim.store import dialects, schema
 from recsim.store.bulk.buffers import ColumnBuffers
-from recsim.store.bulk.importing import Target, anonymise
-from recsim.store.bulk.scanning import scan
+from recsim.store.bulk.importing import Target, merge_records
+from recsim.store.bulk.scanning import scan, since_condition
 from recsim.store.dialects.base import KEEP
 from recsim.store.schema import queries, searches
-from recsim.store.tables import erasures, keys, state
+from recsim.store.tables import erasures, keys, sessions, state
 from recsim.store.tables.records import bytes_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # Two logs that hold the same row tell of the same searches, so their counts don't add up.
-_MORE = " >= ".join(
+MORE = " >= ".join(
     f"({', '.join(bytes_of(schema.SEARCH, 'count', packed))})" for packed in ("{new}", "{old}")
 )
 _FIELDS = {name: schema.SEARCH[name] for name in schema.SEARCH.names or ()}
@@ -43,7 +43,7 @@ def log(
 ) -> None:
     """Without a time it is happening now, and so after any erasure."""
     if time is not None:
-        if user and erasures.covers(connection, "user", user[0], time):
+        if user and not (user := erasures.owner(connection, user, time)):
             return
         gone = [key for key in clicked if erasures.covers(connection, "item", key, time)]
         clicked = {key: kind for key, kind in clicked.items() if key not in gone}
@@ -56,16 +56,16 @@ def log(
         records["item_id"] = keys.numbers_of(connection, "item", sorted(clicked), kind, hold=True)
     records["query_id"] = keys.numbers_of_queries(connection, [query], hold=True)
     records["time"] = state.now() if time is None else time
-    records["session"] = ABSENT if session is None else _session_numbers([session])
+    records["session"] = ABSENT if session is None else sessions.numbers_of([session])
     records["results"], records["count"] = results, 1
-    anonymise(records)
+    _place_guests(records)
     dialect = dialects.of(connection)
     for record in np.split(records, len(records)):
         if not dialect.write_records(connection, searches, record, KEEP):
             same = sa.select(searches.c.packed).filter_by(**{n: record[n].item() for n in _KEY})
             stored = np.frombuffer(connection.scalar(same.with_for_update()) or b"", schema.SEARCH)
             record["count"] = min(int(stored["count"].sum()) + 1, MAX_COUNT)
-            dialect.write_records(connection, searches, record, _MORE)
+            dialect.write_records(connection, searches, record, MORE)
 
 
 def prune(connection: sa.Connection, before: int) -> int:
@@ -77,7 +77,6 @@ def prune(connection: sa.Connection, before: int) -> int:
 def read(
     connections: list[sa.Connection], texts_of: keys.TextsOf, since: int | None
 ) -> SearchLog | None:
-    """Rows without a time are in every window."""
     connection = connections[0]
     texts = texts_of(queries.c.text)
     if not texts.last:
@@ -90,7 +89,7 @@ def read(
         whole &= texts.has(records["query_id"])
         return {name: records[name][whole] for name in _FIELDS}
 
-    window = None if since is None else f"(time >= {int(since)} OR time = {NO_TIME})"
+    window = since_condition(since)
     buffers = ColumnBuffers(_FIELDS)
     for block in scan(connections, searches, range(-texts.last, users.last + 1), split, window):
         buffers.extend(block)
@@ -120,25 +119,27 @@ def _renumber(numbers: np.ndarray) -> np.ndarray:
     return np.flatnonzero(used)
 
 
-def _session_numbers(sessions: list[str]) -> np.ndarray:
-    """A session's id may be the secret of a login, and only its equality matters."""
-    digests = (hashlib.blake2b(encode(key), digest_size=8).digest() for key in sessions)
-    return (np.frombuffer(b"".join(digests), "<u8") >> 1).astype(np.int64)
-
-
-def _distinct(records: np.ndarray) -> np.ndarray:
+def _write(connection: sa.Connection, records: np.ndarray) -> tuple[int, int]:
     equal = group(*(records[name] for name in _KEY))
     counts = equal.reduce(np.add, records["count"].astype(np.int64))
     records = records.take(equal.firsts())
     records["count"] = np.minimum(counts, MAX_COUNT)
-    return records
+    return merge_records(connection, searches, records, MORE)
 
 
 def _plain_columns(batch: "pd.DataFrame") -> dict[str, np.ndarray]:
-    sessions = batch["session"].array
-    numbers = np.append(_session_numbers(sessions.categories.tolist()), ABSENT)
     plain = {name: batch[name].to_numpy() for name in ("time", "results", "count")}
-    return plain | {"session": numbers[sessions.codes]}
+    return plain | {"session": sessions.numbers_in(batch["session"])}
 
 
-TARGET = Target(searches, lambda: _MORE, _distinct, _plain_columns)
+def _place_guests(records: np.ndarray) -> None:
+    np.negative(records["query_id"], out=records["user_id"], where=records["user_id"] == 0)
+
+
+TARGET = Target(
+    searches,
+    _plain_columns,
+    _write,
+    {"query": partial(keys.numbers_of_queries, hold=False)},
+    _place_guests,
+)
