@@ -1,5 +1,6 @@
 """Telling a database that is away from one read that fails, and noticing when it is back."""
 
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ class OutageDetector:
 
     def reset(self) -> None:
         self._probing: BackgroundCall[None] | None = None
+        self._starting = threading.Lock()
 
     def ask(self, timeout: float, function: Callable[..., Result], *arguments: Any) -> Result:
         """Call the database, and cancel the call if it takes too long."""
@@ -62,13 +64,14 @@ class OutageDetector:
 
     def start_probe(self) -> BackgroundCall[None] | None:
         """Unless one is under way. If it succeeds, that ends an outage."""
-        if (probing := self._probing) and not probing.wait(0):
-            if time.monotonic() > probing.started + self._probe_seconds:
-                probing.cancel()
-                self._probing = None
-        elif self.probe:
-            self._probing = BackgroundCall(self._try, self.probe, here=self._here)
-        return self._probing
+        with self._starting:
+            if (probing := self._probing) and not probing.wait(0):
+                if time.monotonic() > probing.started + self._probe_seconds:
+                    probing.cancel()
+                    self._probing = None
+            elif self.probe:
+                self._probing = BackgroundCall(self._try, self.probe, here=self._here)
+            return self._probing
 
     def _try(self, probe: Callable[[], object]) -> None:
         probe()
