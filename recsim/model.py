@@ -12,13 +12,11 @@ from recsim.build.contents import BuildContents
 from recsim.build.fitting import fit_build
 from recsim.config import ConfigSource, load_config
 from recsim.data.histories import History
-from recsim.data.vocabulary import UNKNOWN
 from recsim.errors import InputError
 from recsim.files import DataSource
-from recsim.ranking.batches import Audience, rank_in_blocks
+from recsim.ranking.batches import Audience
 from recsim.ranking.exclusions import Exclusions
 from recsim.ranking.questions import Questions
-from recsim.ranking.rules import Rules
 from recsim.ranking.view import BuildView
 from recsim.ranking.warming import warm_up
 from recsim.runtime.files import replacing
@@ -53,20 +51,6 @@ class Model(Questions):
             raise InputError(f"Can't read {path}: {error.strerror}.") from error
         warm_up(parts)
         return cls(parts)
-
-    def top_positions(
-        self, users: np.ndarray, n: int, method: str | None = "items", fallback: bool = True
-    ) -> np.ndarray:
-        """`recommend` in bulk, as positions: a row a user, padded with -1. User -1 is unknown.
-
-        With no `method`, it gives the popular items that each user hasn't seen.
-        """
-        view = self._only_view
-        rules = Rules(view, n, fallback=fallback)
-        workers = Workers(view.parts.settings.get("threads"))
-        blocks = rank_in_blocks(rules, Audience.as_built(view), users, method, workers)
-        top = np.concatenate([lists.items for _, lists in blocks])
-        return np.pad(top, ((0, 0), (0, n - top.shape[1])), constant_values=UNKNOWN)
 
     def _view(self) -> BuildView:
         return self._only_view

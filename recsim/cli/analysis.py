@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -18,16 +18,26 @@ commands = typer.Typer()
 RatingsFile = Annotated[
     Path | None, typer.Argument(help="A ratings file, to read instead of the database.")
 ]
+EventsFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="An event log, to read instead of the database.")
+]
+ItemsFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A catalogue, instead of the database's.")
+]
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
 
 
 @commands.command()
 def evaluate(
     ratings: RatingsFile = None,
+    events: EventsFile = None,
+    items: ItemsFile = None,
     test: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Ratings to score against, not a split.")
+        Path | None, typer.Option(metavar="FILE", help="Rows to score against, not a split.")
     ] = None,
-    split: Annotated[str, typer.Option(help="auto, newest, time or random.")] = "auto",
+    split: Annotated[
+        str, typer.Option(help="auto, order, session, newest, time or random.")
+    ] = "auto",
     searches: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A query log, instead of the database's.")
     ] = None,
@@ -38,12 +48,21 @@ def evaluate(
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """Score settings on held-out data, beside most-popular."""
+    """Score settings on held-out data, beside the best simple rival."""
     from recsim.evaluation import run
 
-    with _source(ratings, db) as source:
+    with _source(ratings, events, db) as source:
         result = run.evaluate(
-            source, config, test, n, split=split, method=method, searches=searches, seed=seed
+            source,
+            config,
+            test,
+            n,
+            events=events,
+            items=items,
+            searches=searches,
+            split=cast(run.SplitName, split),  # The library checks it.
+            method=method,
+            seed=seed,
         )
     show(result.to_dict(), str(result), as_json)
 
@@ -51,6 +70,8 @@ def evaluate(
 @commands.command()
 def tune(
     ratings: RatingsFile = None,
+    events: EventsFile = None,
+    items: ItemsFile = None,
     budget: Annotated[float, typer.Option(metavar="SECONDS", help="How long to search.")] = 60,
     output: Output = Path("tuned.toml"),
     n: Count = 20,
@@ -58,12 +79,12 @@ def tune(
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """Search for better settings, and write them as TOML."""
+    """Compare a few rankings, and write the best settings as TOML."""
     from recsim.evaluation.tuning import search_settings
 
-    with replacing(output) as temporary, _source(ratings, db) as source:
+    with replacing(output) as temporary, _source(ratings, events, db) as source:
         temporary.touch()  # A wrong path fails before the search, not after it.
-        found = search_settings(source, budget, config=config, n=n)
+        found = search_settings(source, budget, events=events, items=items, config=config, n=n)
         text = f"# {found.summary}\n{found.config.to_toml()}"
         temporary.write_text(text, encoding="utf-8")
     show(found.config.given(), text.rstrip(), as_json)
@@ -88,7 +109,11 @@ def report(
 
 
 @contextmanager
-def _source(ratings: Path | None, db: str) -> Iterator[Any]:
-    """The file if one is named, or else the store."""
-    with options.opened(db, stages=True) if ratings is None else narrating() as store:
-        yield ratings or store
+def _source(ratings: Path | None, events: Path | None, db: str) -> Iterator[Any]:
+    """The store, unless a file of ratings or events is named."""
+    if ratings or events:
+        with narrating():
+            yield ratings
+    else:
+        with options.opened(db, stages=True) as store:
+            yield store

@@ -1,25 +1,58 @@
 """What there is to evaluate on, from a store or from the caller's own data."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
+import numpy as np
+
+from recsim.build.fitting import usable
 from recsim.config import Config
 from recsim.data.catalogue import Catalogue
-from recsim.data.ratings import Ratings
 from recsim.data.searches import SearchLog
-from recsim.files.collect import collect_ratings
+from recsim.errors import InputError
+from recsim.evaluation.dataset import Dataset
+from recsim.files import DataSource
+from recsim.files.collect import collect_events, collect_items, collect_ratings
 from recsim.store import snapshot
 from recsim.store.store import Store, storage_of
 
 
 class Inputs(NamedTuple):
-    ratings: Ratings
-    catalogue: Catalogue | None = None
-    searches: SearchLog | None = None
-    blocked: frozenset[str] = frozenset()
+    data: Dataset
+    catalogue: Catalogue | None
+    searches: SearchLog | None
+    blocked: frozenset[str]
 
 
-def read_inputs(ratings_or_store: Any, config: Config, *, with_searches: bool = False) -> Inputs:
-    if not isinstance(ratings_or_store, Store):
-        return Inputs(collect_ratings(ratings_or_store))
-    read = snapshot.take(storage_of(ratings_or_store), config, with_searches=with_searches)
-    return Inputs(read.ratings, read.catalogue, read.searches, read.blocked)
+def read_inputs(
+    source: Store | DataSource | None,
+    events: DataSource | None,
+    items: DataSource | None,
+    config: Config,
+    *,
+    with_searches: bool = False,
+) -> Inputs:
+    """`events` and `items` take the place of a store's."""
+    log, catalogue, searches, blocked = None, None, None, frozenset[str]()
+    if isinstance(source, Store):
+        read = snapshot.take(storage_of(source), config, with_searches=with_searches)
+        ratings, log, catalogue = read.ratings, getattr(read, "events", None), read.catalogue
+        searches, blocked = read.searches, read.blocked
+    else:
+        ratings = collect_ratings(source)
+    log = log if events is None else collect_events(events)
+    catalogue = catalogue if items is None else collect_items(items)
+    return Inputs(Dataset(*usable(ratings, log, config), config), catalogue, searches, blocked)
+
+
+def read_test(test: DataSource, like: Dataset) -> Dataset:
+    """As the kind of data that it is to test. Where that is both, values make it ratings."""
+    if like.events is None:
+        return Dataset(collect_ratings(test), None, like.config)
+    if len(like.ratings):
+        test = list(test) if isinstance(test, Iterator) else test
+        with suppress(InputError):  # What is no ratings and no events either is refused below.
+            if not np.isnan((ratings := collect_ratings(test)).values).all():
+                return Dataset(ratings, None, like.config)
+    return Dataset(collect_ratings(None), collect_events(test) or None, like.config)

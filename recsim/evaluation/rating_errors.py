@@ -12,10 +12,10 @@ from recsim.metrics.splits import HeldOut
 def compare_predictions(
     parts: BuildContents, train: Ratings, rated: HeldOut
 ) -> dict[str, Comparison]:
-    """RMSE and MAE, beside those of each item's mean rating."""
+    """RMSE and MAE, beside those of each item's mean rating. `train` has the build's positions."""
     truth = rated.values.astype(np.float64)
     ours = np.abs(_predictions(parts, rated) - truth)
-    plain = np.abs(_item_means(train, parts.feedback.clean(train.values))[rated.items] - truth)
+    plain = np.abs(_item_means(train)[rated.items] - truth)
     users = np.repeat(np.arange(len(rated.users)), np.diff(rated.indptr))
     return {
         "rmse": _roots(Comparison.by_group(ours**2, plain**2, users)),
@@ -34,10 +34,10 @@ def _predictions(parts: BuildContents, rated: HeldOut) -> np.ndarray:
     return predictions
 
 
-def _item_means(train: Ratings, values: np.ndarray) -> np.ndarray:
+def _item_means(train: Ratings) -> np.ndarray:
     """The overall mean stands in for an unrated item, and comes last for an unknown one."""
-    is_rated = ~np.isnan(values)
-    items, values, size = train.indices[is_rated], values[is_rated], len(train.items) + 1
+    is_rated = ~np.isnan(train.values)
+    items, values, size = train.indices[is_rated], train.values[is_rated], len(train.items) + 1
     counts, sums = np.bincount(items, minlength=size), np.bincount(items, values, size)
     return np.where(counts > 0, sums / counts.clip(1), sums.sum() / counts.sum())
 

@@ -1,6 +1,7 @@
 """What `evaluate` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +16,22 @@ _TITLES = {
     "mrr": "MRR@{n}",
     "hit_rate": "Hit rate@{n}",
     "coverage": "Coverage@{n}",
+    "concentration": "Concentration@{n}",
+    "commonest_item": "Commonest item@{n}",
     "popularity_bias": "Popularity bias",
     "rmse": "RMSE",
     "mae": "MAE",
     "next_query_mrr": "Next-query MRR@{n}",
 }
 _ERRORS = ("rmse", "mae")
-# These describe the lists: more of either is neither right nor wrong.
-_DESCRIPTIVE = ("coverage", "popularity_bias")
+# These describe the lists: more of one is neither right nor wrong.
+_DESCRIPTIVE = ("coverage", "concentration", "commonest_item", "popularity_bias")
 _SPLITS = {
-    "newest": "each user's newest ratings",
-    "time": "the newest fifth of all ratings",
-    "random": "a random fifth of the ratings",
+    "order": "each known customer's next order",
+    "session": "the newest sessions, step by step",
+    "newest": "each user's newest {rows}",
+    "time": "the newest fifth of all {rows}",
+    "random": "a random fifth of the {rows}",
     "given": "the given test set",
 }
 
@@ -72,7 +77,8 @@ class Line(NamedTuple):
 class Evaluation:
     """Scores on held-out data, each beside a baseline's.
 
-    The baseline is the most popular items, the most frequent queries, or an item's mean rating.
+    For lists, the baseline is `rival`: the simple rival with the best NDCG. For searches it is the
+    most frequent queries, and for predicted ratings each item's mean.
     """
 
     method: str
@@ -81,6 +87,13 @@ class Evaluation:
     comparisons: dict[str, Comparison]
     counts: dict[str, int]
     notes: tuple[str, ...]
+    rivals: dict[str, dict[str, float]] = field(default_factory=dict)  # The best one first.
+    goal: str | None = None  # The type of event that was predicted, if only one was.
+    date: datetime | None = None  # The build saw nothing from then on, if the split has a date.
+
+    @property
+    def rival(self) -> str | None:
+        return next(iter(self.rivals), None)
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -118,11 +131,7 @@ class Evaluation:
         """Sentences on what was scored, and against what."""
         counts, sentences = self.counts, []
         if "ndcg" in self.comparisons:
-            sentences.append(
-                f"Held out {_SPLITS[self.split]}: {counts['test_likes']:,} likes by "
-                f"{counts['test_users']:,} users. Built from {counts['train_ratings']:,} ratings. "
-                "The baseline lists the most popular items."
-            )
+            sentences += self._describe_lists()
         if "rmse" in self.comparisons:
             sentences.append(
                 f"Predicted {counts['predicted_ratings']:,} ratings. "
@@ -135,14 +144,37 @@ class Evaluation:
             )
         return [*sentences, *self.notes]
 
+    def _describe_lists(self) -> list[str]:
+        counts = self.counts
+        built = {rows: counts[f"train_{rows}"] for rows in ("ratings", "events")}
+        built = {rows: count for rows, count in built.items() if count}
+        held = _SPLITS[self.split].format(rows=" and ".join(built))
+        since = f", from {self.date:%Y-%m-%d %H:%M} UTC on" if self.date else ""
+        askers = f"of {counts['test_users']:,} users"
+        if "test_steps" in counts:
+            askers = f"in {counts['test_steps']:,} steps {askers} or guests"
+        kind = f'"{self.goal}" events' if self.goal else "choices" if "events" in built else "likes"
+        sizes = " and ".join(f"{count:,} {rows}" for rows, count in built.items())
+        ndcgs = "; ".join(f"{name} {own['ndcg']:.4f}" for name, own in self.rivals.items())
+        return [
+            f'Split "{self.split}": held out {held}{since}.',
+            f"Looked for {counts['test_likes']:,} {kind} {askers}. Built from {sizes}.",
+            f"The baseline is the best simple rival: {self.rival}.",
+            f"Each rival's NDCG: {ndcgs}.",
+        ]
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
         return {
             "method": self.method,
             "n": self.n,
             "split": self.split,
+            "goal": self.goal,
+            "date": self.date and self.date.isoformat(),
             "metrics": self.metrics,
             "baseline": self.baseline,
+            "rival": self.rival,
+            "rivals": {name: dict(own) for name, own in self.rivals.items()},
             "intervals": {
                 name: {side: [low, high] for side, (_, low, high) in each._asdict().items()}
                 for name, each in self.comparisons.items()

@@ -48,9 +48,15 @@ def ranking_metrics(lists: np.ndarray, likes: HeldOut) -> dict[str, np.ndarray]:
     }
 
 
-def coverage(lists: np.ndarray, item_count: int) -> float:
-    """The share of the items that are in at least one list."""
-    return int(np.count_nonzero(np.bincount(lists[lists >= 0]))) / item_count
+def spread(listings: np.ndarray, lists: int) -> dict[str, float]:
+    """How widely lists reach. `listings` counts the lists that hold each item of the catalogue."""
+    descending = np.sort(listings)[::-1]
+    hundredth = descending[: -(-len(listings) // 100)]
+    return {
+        "coverage": int(np.count_nonzero(listings)) / len(listings),
+        "concentration": int(hundredth.sum()) / max(1, int(listings.sum())),
+        "commonest_item": int(descending[0]) / lists,
+    }
 
 
 def popularity_bias(lists: np.ndarray, popularity: np.ndarray) -> np.ndarray:

@@ -18,7 +18,6 @@ from recsim.ranking.view import BuildView
 from recsim.runtime.workers import Workers
 from recsim.scoring.buffer import SOURCE
 from recsim.scoring.many import Lists, rank_many
-from recsim.scoring.terms import ManyTerms
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,14 +63,14 @@ class Audience(NamedTuple):
 class _Batch(NamedTuple):
     rules: Rules
     audience: Audience
-    method: str | None  # None: the fallback alone.
+    method: str
 
 
 def rank_in_blocks(
-    rules: Rules, audience: Audience, rows: np.ndarray, method: str | None, workers: Workers
+    rules: Rules, audience: Audience, rows: np.ndarray, method: str, workers: Workers
 ) -> Iterator[tuple[np.ndarray, Lists]]:
     """Each block of the audience's rows with its lists. A row of UNKNOWN has no history."""
-    rules.view.source(method or "items")  # A wrong one is reported now, not from a worker.
+    rules.view.source(method)  # A wrong one is reported now, not from a worker.
     entries = len(rows) * _width(rules)
     count = max(
         entries // _ENTRIES_A_BLOCK,
@@ -130,10 +129,8 @@ def _width(rules: Rules) -> int:
 def _rank_block(batch: _Batch, rows: np.ndarray) -> Lists:
     rules, audience, method = batch
     view, histories = rules.view, audience.histories
-    source, n = view.source(method or "items"), _width(rules)
+    source, n = view.source(method), _width(rules)
     if many := source.terms_of_many(block := histories.take(rows)):
-        if not method:
-            many = ManyTerms(many.terms, np.zeros_like(many.starts))
         fallback = view.parts.popularity[1:] if rules.fallback else None
         return rank_many(many, (block.indptr, block.items), fallback, rules.eligible, n)
     lists = Lists.empty(len(rows), n)

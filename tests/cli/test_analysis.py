@@ -4,7 +4,7 @@ import pytest
 
 import recsim
 from recsim.config import load_config
-from tests.evaluation.samples import tastes
+from tests.evaluation.samples import shopping, tastes
 
 
 @pytest.fixture
@@ -27,6 +27,15 @@ def test_evaluate_scores_the_database_with_a_config_and_a_test_file(cli, ratings
     cli("import ratings ratings.csv")
     expected = recsim.evaluate(ratings, {"items": {"measure": "jaccard"}}, ratings[::4])
     assert cli("evaluate --test test.csv --config jaccard.toml").out == f"{expected}\n"
+
+
+@pytest.mark.slow
+def test_evaluate_scores_an_event_file_and_makes_no_database(cli):
+    shopping().to_csv("events.csv", index=False)
+    found = cli("evaluate --events events.csv --json").json
+    assert found == recsim.evaluate(events=shopping()).to_dict()
+    assert found["split"] == "order"
+    assert not Path("recsim.db").exists()
 
 
 @pytest.mark.parametrize("source", ["", "ratings.csv"])

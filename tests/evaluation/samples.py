@@ -18,6 +18,22 @@ def tastes(users=150, items=60, each=12, seed=0):
     return pd.DataFrame(rows, columns=["user", "item", "rating", "time"])
 
 
+def shopping(customers=260, items=80, seed=0):
+    """Each order repeats some of the customer's staples. Views lead to it, a minute apart."""
+    generator = np.random.default_rng(seed)
+    rows = []
+    for user in range(customers):
+        staples = generator.choice(items, 4, replace=False)
+        for visit, day in enumerate(np.sort(generator.choice(200, 4, replace=False))):
+            moment, name = 1_700_000_000 + 86_400 * int(day) + user, f"{user}-{visit}"
+            basket = {*generator.choice(staples, 2), generator.integers(items)}
+            for step, item in enumerate([*generator.integers(items, size=2), *basket]):
+                rows.append((f"u{user:03}", f"i{item:03}", "view", moment + 60 * step, None, name))
+            for item in basket:
+                rows.append((f"u{user:03}", f"i{item:03}", "purchase", moment + 600, name, name))
+    return pd.DataFrame(rows, columns=["user", "item", "type", "time", "order", "session"])
+
+
 def pairs(ratings):
     users = ratings.users.keys(ratings.user_of_entries().tolist())
     return set(zip(users, ratings.items.keys(ratings.indices.tolist()), strict=True))

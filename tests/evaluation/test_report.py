@@ -79,7 +79,7 @@ def test_first_build_shows_its_figures_and_loads_nothing(store, report):
     recsim.rebuild(store)
     page = report()
     result = recsim.evaluate(ratings)
-    assert "Recommendations beat a most-popular list" in page.text["summary"]
+    assert "the best simple rival" in page.text["summary"]
     assert f"{result.metrics['ndcg']:.4f}" in page.text["accuracy"]
     likes = ratings.item[ratings.rating >= 3].value_counts()
     assert f"{likes[:6].sum() / likes.sum():.0%} of likes go to the top" in page.text["long-tail"]

@@ -6,7 +6,7 @@ import pytest
 
 import recsim
 from recsim.errors import InputError
-from recsim.evaluation import ranking
+from recsim.evaluation import trial
 from recsim.evaluation.run import evaluate
 from tests.evaluation.samples import tastes
 
@@ -37,8 +37,9 @@ def recall_of(list_for, test):
 
 
 def test_model_beats_the_baselines_where_tastes_differ(result):
-    assert [result.verdict(name) for name in ("ndcg", "recall", "rmse", "mae")] == ["better"] * 4
-    assert result.metrics["coverage"] > result.baseline["coverage"]
+    assert [result.verdict(name) for name in ("rmse", "mae")] == ["better"] * 2
+    for name in "ndcg", "recall", "coverage":
+        assert result.metrics[name] > 1.2 * result.rivals["all-time bestsellers"][name]
 
 
 @pytest.mark.parametrize("method", ["items", "users", "als"])
@@ -50,7 +51,7 @@ def test_recall_is_that_of_recommend(halves, method):
     assert found.metrics["recall"] == pytest.approx(expected)
 
 
-def test_baseline_lists_the_most_liked_unseen_items(halves):
+def test_bestsellers_are_the_most_liked_unseen_items(halves):
     train, test = halves
     likes = (
         (train.rating >= 3).groupby(train.item).sum().sort_values(ascending=False, kind="stable")
@@ -60,7 +61,30 @@ def test_baseline_lists_the_most_liked_unseen_items(halves):
         return likes.index.difference(train.item[train.user == user], sort=False)[:5]
 
     found = evaluate(train, {"items": {"measure": "cosine"}}, test, n=5)
-    assert found.baseline["recall"] == pytest.approx(recall_of(popular, test))
+    assert found.rivals["all-time bestsellers"]["recall"] == pytest.approx(recall_of(popular, test))
+
+
+def test_baseline_is_the_best_rival_whichever_settings_are_scored(ratings, result):
+    assert set(result.rivals) == {"all-time bestsellers", "recent bestsellers", "plain cosine"}
+    assert (
+        result.rival
+        == "plain cosine"
+        == max(result.rivals, key=lambda name: result.rivals[name]["ndcg"])
+    )
+    best = result.rivals[result.rival]
+    assert best == pytest.approx({name: result.baseline[name] for name in best})
+    assert "best simple rival: plain cosine" in str(result)
+    assert evaluate(ratings, {"items": {"measure": "jaccard"}}, n=5).rivals == result.rivals
+
+
+def test_spread_is_that_of_the_lists_that_recommend_gives(halves):
+    train, test = halves
+    model, users = recsim.fit(train), test.user[test.rating >= 3].unique()
+    counts = pd.Series([e.id for user in users for e in model.recommend(user, 5)]).value_counts()
+    found = evaluate(train, test=test, n=5).metrics
+    assert found["coverage"] == len(counts) / train.item.nunique()
+    assert found["concentration"] == counts.iloc[0] / counts.sum()
+    assert found["commonest_item"] == counts.iloc[0] / len(users)
 
 
 def test_errors_are_those_of_predict(halves):
@@ -129,7 +153,7 @@ def test_no_rating_errors_without_ratings_or_without_prediction(ratings):
 
 
 def test_scoring_in_blocks_changes_nothing(ratings, result, monkeypatch):
-    monkeypatch.setattr(ranking, "_CELLS_AT_ONCE", 35)
+    monkeypatch.setattr(trial, "_CELLS_AT_ONCE", 35)
     assert evaluate(ratings, n=5) == result
 
 
@@ -152,12 +176,23 @@ def test_one_test_user_gives_no_verdict():
 def test_store_scores_like_its_rows_and_gets_no_build(ratings, result, sqlite_store):
     store = sqlite_store
     store.add_ratings(ratings)
-    store.add_items(
-        pd.DataFrame({"item": [f"i{at:03}" for at in range(90)], "camp": [*"abc"] * 30})
-    )
     assert evaluate(store, n=5) == result
+    items = pd.DataFrame({"item": [f"i{at:03}" for at in range(90)], "camp": [*"abc"] * 30})
+    store.add_items(items)
+    assert evaluate(store, n=5) == evaluate(ratings, n=5, items=items) != result
     assert evaluate(store, n=5, method="content").metrics != result.metrics
     assert store.builds() == []
+
+
+def test_catalogue_reaches_the_default_ranking(halves):
+    train, test = halves
+    train = train[train.item != "i000"]
+    items = pd.DataFrame({"item": [f"i{at:03}" for at in range(60)], "camp": [*"abc"] * 20})
+    model = recsim.fit(train, items=items)
+    expected = recall_of(lambda user: [e.id for e in model.recommend(user, 20)], test)
+    found = evaluate(train, test=test, items=items)
+    assert found.metrics["recall"] == pytest.approx(expected)
+    assert found.counts["unknown_item_likes"] == 1
 
 
 def test_searches_are_scored_alone_or_beside_ratings(ratings):
@@ -185,10 +220,10 @@ def test_data_drawn_with_the_same_seed_does_not_decide_the_split(ratings):
 @pytest.mark.parametrize(
     ("rows", "test", "reason"),
     [
-        ([], None, "no ratings or searches"),
+        ([], None, "no ratings, events or searches"),
         ([("a", "X"), ("a", "Y"), ("b", "X")], None, "scoring takes 5"),
         ([("a", "X")], [], "test set is empty"),
-        ([("a", "X")], [("a", "X")], "No rating is left"),
+        ([("a", "X")], [("a", "X")], "No row is left"),
     ],
 )
 def test_too_little_data_says_why(rows, test, reason):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from recsim.evaluation.result import Comparison
-from recsim.metrics.lists import coverage, estimate, popularity_bias, ranking_metrics
+from recsim.metrics.lists import estimate, popularity_bias, ranking_metrics, spread
 from recsim.metrics.splits import HeldOut
 
 N = 5
@@ -64,8 +64,10 @@ def test_metrics_equal_trec_eval(users):
         assert found[name] == pytest.approx([expected[user][theirs] for user in truth]), name
 
 
-def test_coverage_counts_each_item_once():
-    assert coverage(np.array([[0, 3], [3, -1]]), 8) == 0.25
+def test_spread_says_how_many_items_are_listed_and_how_evenly():
+    listings = np.zeros(150, int)  # Of which 1% is two items.
+    listings[[7, 8, 9, 10]] = 1, 4, 3, 2
+    assert spread(listings, 5) == {"coverage": 4 / 150, "concentration": 0.7, "commonest_item": 0.8}
 
 
 def test_popularity_bias_is_relative_to_the_average_like():

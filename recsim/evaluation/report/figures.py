@@ -6,7 +6,10 @@ import numpy as np
 
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.model import Model
+from recsim.ranking.batches import Audience, rank_in_blocks
+from recsim.ranking.rules import Rules
 from recsim.ranking.view import BuildView
+from recsim.runtime.workers import Workers
 from recsim.sources.items import ItemNeighbours
 
 LIST_LENGTH = 10
@@ -58,7 +61,9 @@ class Drift(NamedTuple):
 def lists_of(model: Model, users: np.ndarray, fallback: bool = True) -> np.ndarray:
     if not len(users):
         return np.empty((0, LIST_LENGTH), np.int32)
-    return model.top_positions(users.astype(np.int32), LIST_LENGTH, fallback=fallback)
+    rules = Rules(view := model._view(), LIST_LENGTH, fallback=fallback)
+    blocks = rank_in_blocks(rules, Audience.as_built(view), users, "items", Workers())
+    return np.concatenate([lists.items for _, lists in blocks])
 
 
 def long_tail(survey: Survey) -> LongTail:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from recsim.arrays.csr import Csr, row_of_entries
-from recsim.arrays.sorting import contains
 from recsim.config.neighbourhood import NeighbourSettings
-from recsim.data.activity import Activity
+from recsim.data.activity import EVERY_KIND, Activity
 from recsim.neighbourhood.search import find_neighbours
 from recsim.runtime.compiled import read_only
 from recsim.scoring.many import rank_many
@@ -63,7 +62,7 @@ class Rivals:
             yield name, ranked(identity, np.zeros(len(own)), order)
         order = self._orders["all-time bestsellers"]
         yield "plain cosine", ranked(self._cosine, np.ones(len(own)), order)
-        if not contains(barred, distinct).all():
+        if self._barred != EVERY_KIND:
             yield (
                 "the user's most frequent items",
                 ranked(identity, counts + self._tie_breaks[own], order),
