@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 import recsim
-from benchmarks.datasets import films, gowalla
+from benchmarks.accuracy import lists_of, scores
+from benchmarks.datasets import films
 from benchmarks.harness import best_of, real_data, show
 from recsim.files.collect import collect_ratings
+from support.public_sets import TASKS, Task
 
-N = 20
+EVALUATED = ["online-retail", "diginetica", "taobao", "amazon-beauty", "ml-1m", "gowalla"]
 COLUMNS = ["user", "item", "rating"]
 NO_USERS = {"users": False}
 
@@ -24,7 +26,8 @@ def main() -> None:
     tweets = real_data("movietweetings-100k/ratings.dat")
     prediction("MovieTweetings", pd.read_csv(tweets, sep="::", header=None, engine="python"))
     prediction_cost()
-    evaluation_time()
+    for name in EVALUATED:
+        evaluation(name)
 
 
 def prediction(name: str, frame: pd.DataFrame, target: float | None = None) -> None:
@@ -69,17 +72,41 @@ def prediction_cost() -> None:
     show("Films: seconds that prediction adds", seconds - without, detail)
 
 
-def evaluation_time() -> None:
-    train, test = gowalla()
+def evaluation(name: str) -> None:
+    """On a validation split, beside `fit` and the quicker of `recommend` and `recommend_all`."""
+    task = TASKS[name](real_data(""), True)
+    ratings, events = (None, task.train) if task.as_events else (task.train, None)
+    # evaluate builds no user neighbourhood either.
+    model, fitting = best_of(partial(recsim.fit, ratings, NO_USERS, task.items, events=events), 2)
+    lists, listing = best_of(lambda: list(lists_of(model, task)), runs=2)
+    if "user" in (test := _rows_of(task)):
+        listing = min(listing, best_of(lambda: list(model.recommend_all(task.n)), runs=2)[1])
+    metric, plain = task.metrics[-1], fitting + listing
+    expected = scores(task, lists)[metric]
+    result, evaluating = best_of(
+        lambda: recsim.evaluate(ratings, None, test, task.n, events=events, items=task.items), 2
+    )
+    detail = f"{evaluating:.2f} s against {plain:.2f} s, {len(task.cases):,} cases"
+    show(f"{name}: evaluating / building and scoring", evaluating / plain, detail, at_most=2)
+    detail = f"{metric} {result.metrics[metric]:.5f} against {expected:.5f}"
+    show(
+        f"{name}: gap between the scores",
+        abs(result.metrics[metric] - expected),
+        detail,
+        at_most=1e-6,
+    )
 
-    def build_and_score() -> int:
-        # evaluate builds no user neighbourhood either.
-        return sum(map(len, recsim.fit(train, NO_USERS).recommend_all(N)))
 
-    _, plain = best_of(build_and_score)
-    result, evaluating = best_of(lambda: recsim.evaluate(train, None, test, N))
-    detail = f"{evaluating:.2f} s against {plain:.2f} s, {result.counts['test_users']:,} users"
-    show("Gowalla: evaluating / building and scoring", evaluating / plain, detail, at_most=2)
+def _rows_of(task: Task) -> pd.DataFrame:
+    if not isinstance(task.cases[0][0], list):
+        rows = [(user, item) for user, wanted in task.cases for item in wanted]
+        return pd.DataFrame(rows, columns=["user", "item"])
+    rows, session = [], len(task.train)
+    for history, wanted in task.cases:
+        if len(history) == 1:
+            rows.append((session := session + 1, history[0]))
+        rows.append((session, *wanted))
+    return pd.DataFrame(rows, columns=["session", "item"])
 
 
 def _knn_baseline(train: pd.DataFrame) -> Any:

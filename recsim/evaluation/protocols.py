@@ -25,7 +25,7 @@ _MOST_STEPS = 200_000
 Generator = np.random.Generator
 
 
-class Steps(NamedTuple):
+class SessionSteps(NamedTuple):
     """For each target, rows of the test log: its history runs from one up to the other."""
 
     firsts: np.ndarray
@@ -39,7 +39,7 @@ class Split(NamedTuple):
     train: Dataset
     test: Log
     targets: np.ndarray  # The rows of `test` to predict, for their user unless there are `steps`.
-    steps: Steps | None = None
+    steps: SessionSteps | None = None
     date: int | None = None  # The first time that is held out, where one date parts the two.
     notes: tuple[str, ...] = ()
 
@@ -250,7 +250,7 @@ def _sessions(log: Log) -> np.ndarray:
     return sessions
 
 
-def _in_steps(log: Log, cut: _Cut, seed: int) -> tuple[Log, np.ndarray, Steps]:
+def _in_steps(log: Log, cut: _Cut, seed: int) -> tuple[Log, np.ndarray, SessionSteps]:
     """The held rows, session by session in order of time, and the targets that follow others."""
     assert cut.sessions is not None
     is_target = np.zeros(len(log), bool)
@@ -266,7 +266,7 @@ def _in_steps(log: Log, cut: _Cut, seed: int) -> tuple[Log, np.ndarray, Steps]:
     asked &= (firsts < ends) & (ends < firsts + _MOST_SESSION_ROWS)
     if (count := np.count_nonzero(asked)) > _MOST_STEPS:
         asked &= scrambled(scrambled(sessions) + np.uint64(seed)) < _MOST_STEPS / count * 2.0**64
-    return log.take(rows), places[asked], Steps(firsts[asked], ends[asked])
+    return log.take(rows), places[asked], SessionSteps(firsts[asked], ends[asked])
 
 
 def _in_fixed_order(log: Log, mask: np.ndarray) -> np.ndarray:

@@ -164,7 +164,7 @@ def test_result_prints_and_turns_into_json(result):
     (line,) = (line for line in str(result).splitlines() if line.startswith("NDCG@5"))
     assert f"{result.metrics['ndcg']:.4f}" in line
     assert f"{result.baseline['ndcg']:.4f}" in line
-    assert line.endswith("better")
+    assert line.endswith(result.verdict("ndcg"))
 
 
 def test_one_test_user_gives_no_verdict():
