@@ -11,6 +11,7 @@ NAMES = [
     "reading",
     "searches",
     "accuracy",
+    "nights",
     "evaluating",
     "toolbox",
 ]

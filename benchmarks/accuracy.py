@@ -1,6 +1,6 @@
 """The default ranking on public data, beside simple rivals and tuned EASE.
 
-`python -m benchmarks.accuracy [--validation] [--alone] [name ...]`. Choose settings with
+`python -m benchmarks.accuracy [--validation] [--alone] [cost | name ...]`. Choose settings with
 --validation, which never reads a test split. --alone leaves the rivals out.
 """
 
@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
+from threadpoolctl import threadpool_limits
 
 import recsim
-from benchmarks.harness import best_of, real_data, show
+from benchmarks.datasets import as_matrix
+from benchmarks.harness import THREADS, best_of, real_data, show
 from support.public_sets import TASKS, Task
 
 TARGETS = {
@@ -127,7 +129,23 @@ def rivals_on(name: str, task: Task) -> dict[str, dict[str, float]]:
     return rivals
 
 
+def cost() -> None:
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    task = TASKS["ml-1m"](real_data(""), True)
+    matrix = sparse.csr_matrix(as_matrix(task.train))
+    with threadpool_limits(1, "blas"):
+        _, theirs = best_of(lambda: AlternatingLeastSquares(num_threads=THREADS).fit(matrix, False))
+    _, ours = best_of(lambda: fitted(task))
+    detail = f"recsim {ours:.2f} s, ALS {theirs:.2f} s"
+    show("a default fit of ml-1m, over implicit's default ALS", ours / theirs, detail, at_most=3)
+
+
 def main(*arguments: str) -> None:
+    if "cost" in arguments or not arguments:
+        cost()
+    if "cost" in arguments:
+        return
     validation = "--validation" in arguments
     for name in [name for name in arguments if name in TASKS] or TASKS:
         task = TASKS[name](real_data(""), validation)

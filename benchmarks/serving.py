@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -77,6 +78,29 @@ def against_implicit(model: recsim.Model, likes: sparse.csr_matrix) -> None:
         mine, peers = latencies([ours, theirs], asked)
         detail = f"recsim {spread(mine)}; implicit {spread(peers)}"
         show(f"{name}, x implicit", np.median(peers) / np.median(mine), detail, at_least=target)
+
+
+def the_default_ranking(ratings: pd.DataFrame) -> None:
+    """Each library with its own defaults, so the lists differ."""
+    model = recsim.fit(ratings[["user", "item", "time"]], {"users": False})
+    likes = sparse.csr_matrix(datasets.as_matrix(ratings[["user", "item"]]), dtype=np.float64)
+    peer = CosineRecommender(K=100, num_threads=THREADS)
+    with warnings.catch_warnings(action="ignore"):
+        peer.fit(likes, show_progress=False)
+
+    def peer_recommend(user: int) -> list[tuple[int, float]]:
+        best, scores = peer.recommend(user, likes[user], N=10)
+        return list(zip(best.tolist(), scores.tolist(), strict=True))
+
+    asked = np.random.default_rng(0).choice(ratings["user"].unique(), CALLS).tolist()
+    mine, peers = latencies([model.recommend, peer_recommend], asked)
+    detail = f"recsim {spread(mine)}; implicit {spread(peers)}"
+    show(
+        "Model.recommend by default, x implicit",
+        np.median(peers) / np.median(mine),
+        detail,
+        at_least=2,
+    )
 
 
 def against_similaripy(model: recsim.Model, likes: sparse.csr_matrix) -> None:

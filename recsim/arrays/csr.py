@@ -38,12 +38,22 @@ class Csr(NamedTuple):
         indptr, kept = entries_of(self.indptr[:-1], np.minimum(self.lengths(), count))
         return Csr(indptr, self.indices[kept], self.values[kept])
 
+    def without_diagonal(self) -> "Csr":
+        """The same entries, with those on the diagonal set to 0."""
+        return self._replace(values=self.values * (self.indices != row_of_entries(self.indptr)))
+
     def row(self, position: int) -> tuple[np.ndarray, np.ndarray]:
         span = slice(self.indptr.item(position), self.indptr.item(position + 1))
         return self.indices[span], self.values[span]
 
     def lengths(self) -> np.ndarray:
         return np.diff(self.indptr.view(np.int64))
+
+    def sums(self) -> np.ndarray:
+        """Of each row's values, in double precision."""
+        sums, filled = np.zeros(len(self.indptr) - 1), self.lengths() > 0
+        sums[filled] = np.add.reduceat(self.values, self.indptr[:-1][filled], dtype=np.float64)
+        return sums
 
     def unsigned(self) -> "Csr":
         """With indices that spare a kernel Numba's test for negative ones."""

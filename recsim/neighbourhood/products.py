@@ -23,7 +23,7 @@ class _Product(NamedTuple):
 def largest_of_product(left: Csr, right: Csr, factors: np.ndarray, k: int, workers: Workers) -> Csr:
     """Of `left @ right`, with each column times its factor. Rows run largest first."""
     size = len(left.indptr) - 1
-    work = np.bincount(row_of_entries(left.indptr), right.lengths()[left.indices], size)
+    work = left._replace(values=right.lengths().astype(np.float32)[left.indices]).sums()
     room = np.minimum(work, min(k, len(factors))).astype(np.int64)
     builder = GraphBuilder(room)
     left, right = (Csr(*(read_only(array.view()) for array in side)) for side in (left, right))
@@ -44,14 +44,12 @@ def two_hops(graph: Csr, steps: int, k: int, workers: Workers) -> Csr:
     """
     size, best = len(graph.indptr) - 1, graph.heads(steps)
     rows = row_of_entries(best.indptr)
-    chances = (best.values / np.bincount(rows, best.values, size)[rows]).astype(np.float32)
+    chances = (best.values / best.sums()[rows]).astype(np.float32)
     # Walks gather on hubs, which say little about where they began.
     arrivals = np.bincount(best.indices, chances, size)
     arrivals = np.bincount(best.indices, chances * arrivals[rows], size)
     walk = best._replace(values=chances)
-    found = largest_of_product(walk, walk, (arrivals + 0.3) ** -0.5, k, workers)
-    found.values[found.indices == row_of_entries(found.indptr)] = 0
-    return found
+    return largest_of_product(walk, walk, (arrivals + 0.3) ** -0.5, k, workers).without_diagonal()
 
 
 def _block(job: _Product, block: range) -> np.ndarray:

@@ -12,7 +12,7 @@ from recsim.limits import RECENT_EVENTS
 
 MOST_CASES = 10_000
 _NEWEST_SHARE = 0.1  # Of all rows.
-_OWN_SHARE = 0.15  # Of one user's rows.
+_OWN_SHARE = 0.12  # Of one user's rows.
 _LAST_MOMENTS = 3
 _ENOUGH_USERS, _ENOUGH_SHARE = 1_000, 0.1
 

@@ -23,13 +23,13 @@ from recsim.sources.protocol import Content, Training
 
 _K = 200
 _ENOUGH_BUYERS = 200
-_MOST_LEARNING_ROWS = 2_000_000  # A larger set is sampled by user.
+_MOST_LEARNING_ROWS = 1_500_000  # A larger set is sampled by user.
 _LEAST_CASES = 50
 _CASES_A_BATCH = 32
 _MOST_SCORED = 1_500
 _MOST_BYTES = 200e6  # Of all examples.
 # Descent goes over so many bytes of examples, within these bounds.
-_PASSED_BYTES, _LEAST_STEPS, _MOST_STEPS, _MOST_PASSES = 6e8, 600, 2_000, 30
+_PASSED_BYTES, _LEAST_STEPS, _MOST_STEPS, _MOST_PASSES = 8e8, 900, 2_000, 30
 _FIRST_ROUND = 0.25
 _LEAST_SHARE = 0.02  # A neighbourhood that matters less is left out of the build.
 _USUAL_SPANS = np.array([0.2, 0.4, 0.3, 0.1])
@@ -48,7 +48,7 @@ def fit_blend(data: Training) -> Content:
     assert activity is not None
     goal, ordered = _goal(data, activity), is_ordered(activity)
     content = data.fitted.get("content", {}).get("neighbours")
-    built = Neighbourhoods(activity, data.lots, size, ordered, content, data.workers)
+    built = Neighbourhoods(activity, data.lots, size, ordered, content, data.workers, goal)
     k = settings.k if "k" in settings.model_fields_set else built.width(_K)
     # Blocks of work run on recsim's own threads, so that the result is the same on any number.
     with threadpool_limits(1, "blas"):
@@ -117,7 +117,7 @@ def _learn(data: Training, activity: Activity, built: Neighbourhoods, goal: int,
     if len(cases) < _LEAST_CASES:
         return lesson
     rest, workers = activity.subset(~held), data.workers.local
-    base = Neighbourhoods(rest, lots, built.n_items, built.ordered, built.content, workers)
+    base = Neighbourhoods(rest, lots, built.n_items, built.ordered, built.content, workers, goal)
     counted, graphs = tally(rest, base.n_items, goal, base.ordered), base.stacked(built.names())
     spans = _spans(counted, activity, held, goal) if base.ordered else _USUAL_SPANS
     popular = np.argsort(-(spans @ counted.demand), kind="stable").astype(np.int32)
@@ -144,7 +144,7 @@ def _learn(data: Training, activity: Activity, built: Neighbourhoods, goal: int,
         return batches
 
     # Some users are kept for scoring alone.
-    is_scored = scrambled(cases.owners) < min(0.2, _MOST_SCORED / len(cases)) * 2.0**64
+    is_scored = scrambled(~cases.owners) < min(0.2, _MOST_SCORED / len(cases)) * 2.0**64
     first, second = np.split(np.flatnonzero(~is_scored), [int(_FIRST_ROUND * len(cases))])
     if not (batches := gather(prior, first, _FIRST_ROUND * _MOST_BYTES)):
         return lesson._replace(spans=spans)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsim.arrays.csr import Csr, indptr_of, row_of_entries
+from recsim.arrays.csr import Csr, indptr_of
 from recsim.config.items import ItemSettings
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.data.activity import POSITIVE, Activity
@@ -20,10 +20,11 @@ from recsim.neighbourhood.timeline import timeline_neighbours
 from recsim.runtime.compiled import kernel
 from recsim.runtime.workers import Workers
 
-# Sums over users are divided by these powers of both items' counts. The blend learns the rest.
-_A, _B, _PRIOR = 0.6, 0.35, 10
+# Sums over users are divided by these powers of both items' counts and of the user's.
+# The blend learns the rest.
+_A, _B, _G, _PRIOR = 0.6, 0.35, 0.6, 10
 _MOST_ENTRIES, _LEAST_K = 15_000_000, 50  # A very large catalogue gets shorter rows.
-_MOST_REGRESSION_WORK = 3e8
+_MOST_REGRESSION_WORK = 4e8
 # To look similar, a neighbour must owe less to its popularity than it may to be a good bet.
 _SIMILAR_B, _SIMILAR_PRIOR, _SIMILAR_SHARE = 0.75, 20, 0.25
 
@@ -39,10 +40,12 @@ class Neighbourhoods:
         ordered: bool,
         content: Csr | None,
         workers: Workers,
+        goal: int = POSITIVE,
     ) -> None:
         self.activity = activity.subset(activity.has_kind(POSITIVE))
         self.lots, self.n_items, self.ordered = lots, n_items, ordered
         self.content, self.workers = content, workers
+        self.goal, self.has_other_kinds = goal, not self.activity.has_kind(goal).all()
         self.counts = np.bincount(self.activity.items, minlength=n_items)
 
     def names(self) -> list[str]:
@@ -52,7 +55,7 @@ class Neighbourhoods:
         """One below the other, each scaled so that the row of a typical event adds up to 1."""
         graphs = []
         for graph in (_BUILDERS[name].build(self) for name in names):
-            masses = np.bincount(row_of_entries(graph.indptr), np.abs(graph.values), self.n_items)
+            masses = graph._replace(values=np.abs(graph.values)).sums()
             weights = (self.counts + 1e-3) * (masses > 0)
             scale = weights.sum() / (weights @ masses or 1)
             graphs.append(graph._replace(values=graph.values * np.float32(scale)))
@@ -79,25 +82,42 @@ class Neighbourhoods:
 
     @cached_property
     def matrix(self) -> csr_array:
-        """Users x items, 1 where there is any row."""
-        indptr, items = self.activity[:2]
-        matrix = Csr(indptr.copy(), items.copy(), np.ones(len(items), bool)).to_scipy(self.n_items)
-        matrix.sum_duplicates()
-        return matrix.astype(np.float32)
+        return _matrix(self.activity, self.n_items)
 
     @cached_property
     def together(self) -> Csr:
-        settings = NeighbourSettings(measure="damped_cosine", a=_A, b=_B, g=0.6, k=self.width(200))
+        settings = NeighbourSettings(measure="damped_cosine", a=_A, b=_B, g=_G, k=self.width(200))
         return find_neighbours(self.matrix.T, settings, self.workers)
 
     @cached_property
     def nearby(self) -> Csr:
-        return self.in_timelines(window=30, fade=0.5, backwards=0.7, g=0.6)
+        return self.in_timelines(window=30, fade=0.5, backwards=0.7, g=_G)
 
     def in_timelines(self, **shape: Any) -> Csr:
         settings = ItemSettings(a=_A, k=self.width(100), **shape)
         terms = (self.counts + float(_PRIOR)) ** -_B
         return timeline_neighbours(_timelines(self.activity), terms, settings, self.workers)
+
+
+def _matrix(activity: Activity, n_items: int) -> csr_array:
+    """Users x items, 1 where there is any row. Its indices are in no order."""
+    indptr, items = _distinct(activity.indptr, activity.items, n_items)
+    return Csr(indptr, items, np.ones(len(items), np.float32)).to_scipy(n_items)
+
+
+def _towards_goal(data: Neighbourhoods) -> Csr:
+    reached = _matrix(data.activity.subset(data.activity.has_kind(data.goal)), data.n_items)
+    buyers = np.flatnonzero(np.diff(reached.indptr))
+    touched, reached = data.matrix[buyers], reached[buyers]
+    lengths = np.diff(touched.indptr)
+    touched.data *= np.repeat((lengths**-_G).astype(np.float32), lengths)
+    by_item = Csr.of(touched.T.tocsr())
+    by_item.values[:] *= np.repeat(
+        (by_item.lengths().clip(1) ** -_A).astype(np.float32), by_item.lengths()
+    )
+    factors = np.bincount(reached.indices, minlength=data.n_items).clip(1) ** -_B
+    found = largest_of_product(by_item, Csr.of(reached), factors, data.width(100), data.workers)
+    return found.without_diagonal()
 
 
 def _regression(data: Neighbourhoods) -> Csr:
@@ -106,7 +126,7 @@ def _regression(data: Neighbourhoods) -> Csr:
     if not data.ordered:
         activity = activity._replace(seconds=np.zeros_like(activity.seconds))
     moments = np.diff(np.flatnonzero(_timelines(activity).distances)).astype(np.float64)
-    work = moments @ moments + 25 * lengths.sum() * data.ordered
+    work = moments @ moments + 100 * lengths.sum() * data.ordered
     if work > _MOST_REGRESSION_WORK:
         activity = activity.take(np.flatnonzero(data.lots < _MOST_REGRESSION_WORK / work * 2.0**64))
     counts = np.bincount(activity.items, minlength=data.n_items)
@@ -140,6 +160,11 @@ _BUILDERS = {
     "together": _Builder(
         "what the same users choose", lambda data: without_overlap(data.together, 2.4, data.workers)
     ),
+    "goal": _Builder(
+        "where the same users reach the goal",
+        _towards_goal,
+        lambda data: data.has_other_kinds,
+    ),
     "two hops": _Builder(
         "the neighbours of neighbours",
         lambda data: two_hops(data.together, 30, data.width(100), data.workers),
@@ -165,3 +190,16 @@ def _distances(indptr: np.ndarray, seconds: np.ndarray) -> np.ndarray:
                 before, first = first, end
     distances[-1] = NEW_USER
     return distances
+
+
+@kernel
+def _distinct(indptr: np.ndarray, items: np.ndarray, n_items: int) -> tuple[np.ndarray, np.ndarray]:
+    ends, found = np.zeros(len(indptr), np.int64), np.empty(len(items) + 1, np.int32)
+    last_user, count = np.full(n_items, -1, np.int32), 0
+    for user in range(len(indptr) - 1):
+        for item in items[indptr[user] : indptr[user + 1]]:
+            found[count] = item
+            count += last_user[item] != user
+            last_user[item] = user
+        ends[user + 1] = count
+    return ends, found[:count]
