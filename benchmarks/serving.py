@@ -169,6 +169,7 @@ def main() -> None:
     likes = sparse.csr_matrix((ones, built.items, built.indptr), shape=shape, copy=True)
     against_implicit(model, likes)
     against_similaripy(model, likes)
+    the_default_ranking(films)
     with tempfile.TemporaryDirectory() as folder:
         against_a_plain_query(films, Path(folder))
 
