@@ -21,7 +21,7 @@ RATING = -1  # In place of a type.
 
 
 @dataclass(frozen=True, eq=False)
-class Log:
+class JointLog:
     """A row a rating or an event, in the columns of an `EventLog`, none of which is None."""
 
     users: Vocabulary
@@ -38,7 +38,7 @@ class Log:
     def __len__(self) -> int:
         return len(self.item)
 
-    def take(self, rows: np.ndarray) -> "Log":
+    def take(self, rows: np.ndarray) -> "JointLog":
         columns = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
         return replace(self, **{name: own[rows] for name, own in columns.items()})  # type: ignore[arg-type]
 
@@ -68,7 +68,7 @@ class Dataset:
         return len(self.ratings) + len(self.events or ())
 
     @cached_property
-    def log(self) -> Log:
+    def log(self) -> JointLog:
         """The ratings, and then the events."""
         ratings, events = over_same_ids(self.ratings, self.events)
 
@@ -79,7 +79,7 @@ class Dataset:
 
         user = column(ratings.user_of_entries(), "user", np.int32(ABSENT))
         guests = ratings.users.positions(self.config.events.guests())
-        return Log(
+        return JointLog(
             ratings.users,
             ratings.items,
             events.types if events else list(KNOWN_TYPES),

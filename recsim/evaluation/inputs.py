@@ -37,7 +37,7 @@ def read_inputs(
     log, catalogue, searches, blocked = None, None, None, frozenset[str]()
     if isinstance(source, Store):
         read = snapshot.take(storage_of(source), config, with_searches=with_searches)
-        ratings, log, catalogue = read.ratings, getattr(read, "events", None), read.catalogue
+        ratings, log, catalogue = read.ratings, read.events, read.catalogue
         searches, blocked = read.searches, read.blocked
     else:
         ratings = collect_ratings(source)

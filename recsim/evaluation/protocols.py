@@ -12,7 +12,7 @@ from recsim.data.hashes import scrambled
 from recsim.data.searches import ABSENT
 from recsim.data.times import NO_TIME
 from recsim.errors import InputError, nearest_hint
-from recsim.evaluation.dataset import RATING, Dataset, Log, moved
+from recsim.evaluation.dataset import RATING, Dataset, JointLog, moved
 from recsim.metrics.splits import ONE_IN, after_cut, newest_of_each
 
 MIN_USERS = 5  # With fewer users held out, a score says nothing.
@@ -37,7 +37,7 @@ class Split(NamedTuple):
     goal: str | None  # The type of the targets. None for every like or positive event.
     build_goal: str | None  # That of a build of all rows, which one of fewer might not choose.
     train: Dataset
-    test: Log
+    test: JointLog
     targets: np.ndarray  # The rows of `test` to predict, for their user unless there are `steps`.
     steps: SessionSteps | None = None
     date: int | None = None  # The first time that is held out, where one date parts the two.
@@ -111,7 +111,7 @@ def given_split(data: Dataset, given: Dataset) -> Split:
     return Split("given", goal, None, data.subset(~leaks), test, targets, notes=tuple(notes))
 
 
-def _lack(how: str, log: Log) -> str | None:
+def _lack(how: str, log: JointLog) -> str | None:
     """What the protocol needs and the data doesn't have."""
     timed = log.time != NO_TIME
     if how in ("newest", "time") and not timed.any():
@@ -134,7 +134,7 @@ def _candidates(data: Dataset) -> list[str]:
     return [name for name in names if not _lack(name, log)]
 
 
-def _suits(cut: _Cut, log: Log) -> bool:
+def _suits(cut: _Cut, log: JointLog) -> bool:
     """Whether there are enough to ask, most of whom have a history."""
     if cut.sessions is not None:
         lengths = np.unique(cut.sessions[cut.sessions != ABSENT], return_counts=True)[1]
@@ -144,14 +144,14 @@ def _suits(cut: _Cut, log: Log) -> bool:
     return known >= max(MIN_USERS, len(asked) / 2)
 
 
-def _random(log: Log, is_goal: np.ndarray, generator: Generator) -> _Cut:
+def _random(log: JointLog, is_goal: np.ndarray, generator: Generator) -> _Cut:
     rows = _in_fixed_order(log, is_goal | (log.type == RATING))
     held = np.zeros(len(log), bool)
     held[rows] = generator.random(len(rows), np.float32) < 1 / ONE_IN
     return _Cut(held, np.flatnonzero(held & is_goal))
 
 
-def _newest(log: Log, is_goal: np.ndarray, generator: Generator) -> _Cut:
+def _newest(log: JointLog, is_goal: np.ndarray, generator: Generator) -> _Cut:
     rows = _in_fixed_order(log, is_goal)
     indptr = np.append(np.flatnonzero(run_starts(log.user[rows])), len(rows))
     held = np.zeros(len(log), bool)
@@ -164,13 +164,13 @@ def _newest(log: Log, is_goal: np.ndarray, generator: Generator) -> _Cut:
     return _Cut(held, np.flatnonzero(held & is_goal))
 
 
-def _time(log: Log, is_goal: np.ndarray, generator: Generator) -> _Cut:
+def _time(log: JointLog, is_goal: np.ndarray, generator: Generator) -> _Cut:
     date = _first_of_newest(log.time)
     held = log.time >= date
     return _Cut(held, np.flatnonzero(held & is_goal & (log.user != ABSENT)), None, date)
 
 
-def _order(log: Log, is_goal: np.ndarray, generator: Generator) -> _Cut:
+def _order(log: JointLog, is_goal: np.ndarray, generator: Generator) -> _Cut:
     rows = np.flatnonzero((log.type == PURCHASE) & (log.user != ABSENT) & (log.time != NO_TIME))
     users, times, numbers = log.user[rows], log.time[rows], log.order[rows]
     orders = group(users, np.where(numbers == ABSENT, times, numbers))
@@ -184,7 +184,7 @@ def _order(log: Log, is_goal: np.ndarray, generator: Generator) -> _Cut:
     return _Cut(held, rows[is_next[orders.labels()]], None, date)
 
 
-def _session(log: Log, is_goal: np.ndarray, generator: Generator) -> _Cut:
+def _session(log: JointLog, is_goal: np.ndarray, generator: Generator) -> _Cut:
     sessions = _sessions(log)
     rows = np.flatnonzero(sessions != ABSENT)
     timed = bool((log.time[rows] != NO_TIME).any())
@@ -197,7 +197,7 @@ def _session(log: Log, is_goal: np.ndarray, generator: Generator) -> _Cut:
     return _Cut(held, targets, sessions, date if timed else None)
 
 
-_PROTOCOLS: dict[str, Callable[[Log, np.ndarray, Generator], _Cut]] = {
+_PROTOCOLS: dict[str, Callable[[JointLog, np.ndarray, Generator], _Cut]] = {
     "order": _order,
     "session": _session,
     "newest": _newest,
@@ -206,7 +206,7 @@ _PROTOCOLS: dict[str, Callable[[Log, np.ndarray, Generator], _Cut]] = {
 }
 
 
-def _leaks(log: Log, targets: Log) -> np.ndarray:
+def _leaks(log: JointLog, targets: JointLog) -> np.ndarray:
     """A mask of the rows that would give a target away. Only a pair's past stays."""
     targets = targets.take(np.flatnonzero(targets.pairs() >= 0))
     pairs, leaks = group(targets.user, targets.item), np.zeros(len(log), bool)
@@ -228,17 +228,17 @@ def _leaks(log: Log, targets: Log) -> np.ndarray:
     return leaks
 
 
-def _in_visits(log: Log, test: Log) -> np.ndarray:
+def _in_visits(log: JointLog, test: JointLog) -> np.ndarray:
     """The rows that the test's sessions hold too. Two files may number theirs alike."""
 
-    def codes(side: Log) -> np.ndarray:
+    def codes(side: JointLog) -> np.ndarray:
         lots = side.items.lots()[side.item]
         return scrambled(scrambled(side.visits()) ^ side.time.astype(np.uint64)) ^ lots
 
     return np.isin(codes(log), codes(test))
 
 
-def _sessions(log: Log) -> np.ndarray:
+def _sessions(log: JointLog) -> np.ndarray:
     """A number for each event's session, or ABSENT. An order may stand in, or a run of events."""
     sessions = log.visits()
     if (log.session != ABSENT).any():
@@ -250,7 +250,7 @@ def _sessions(log: Log) -> np.ndarray:
     return sessions
 
 
-def _in_steps(log: Log, cut: _Cut, seed: int) -> tuple[Log, np.ndarray, SessionSteps]:
+def _in_steps(log: JointLog, cut: _Cut, seed: int) -> tuple[JointLog, np.ndarray, SessionSteps]:
     """The held rows, session by session in order of time, and the targets that follow others."""
     assert cut.sessions is not None
     is_target = np.zeros(len(log), bool)
@@ -269,7 +269,7 @@ def _in_steps(log: Log, cut: _Cut, seed: int) -> tuple[Log, np.ndarray, SessionS
     return log.take(rows), places[asked], SessionSteps(firsts[asked], ends[asked])
 
 
-def _in_fixed_order(log: Log, mask: np.ndarray) -> np.ndarray:
+def _in_fixed_order(log: JointLog, mask: np.ndarray) -> np.ndarray:
     """Users' rows, user by user, in an order that doesn't depend on the source's."""
     rows = np.flatnonzero(mask & (log.user != ABSENT))
     if (log.type == RATING).all():
@@ -281,7 +281,7 @@ def _first_of_newest(times: np.ndarray) -> int:
     return int(times.min(where=after_cut(times), initial=_NEVER))
 
 
-def _earliest(log: Log, mask: np.ndarray) -> np.ndarray:
+def _earliest(log: JointLog, mask: np.ndarray) -> np.ndarray:
     """By user, the first time under the mask. The last entry is for guests."""
     times = np.full(len(log.users) + 1, _NEVER)
     np.minimum.at(times, log.user[mask], log.time[mask])
@@ -289,5 +289,5 @@ def _earliest(log: Log, mask: np.ndarray) -> np.ndarray:
     return times
 
 
-def _has_history(log: Log, held: np.ndarray) -> np.ndarray:
+def _has_history(log: JointLog, held: np.ndarray) -> np.ndarray:
     return np.bincount(log.user[~held] + 1, minlength=len(log.users) + 1)[1:] > 0

@@ -145,3 +145,10 @@ def test_trial_aims_at_the_goal_of_a_build_on_everything():
 def test_events_outside_the_window_play_no_part():
     with pytest.raises(recsim.InputError, match="no ratings, events or searches"):
         recsim.evaluate(None, {"events": {"window_days": 1}}, events=SHOP)
+
+
+def test_a_store_scores_like_its_events(result, sqlite_store):
+    sqlite_store.add_events(SHOP)
+    found = recsim.evaluate(sqlite_store, n=N)
+    assert (found.counts, found.date) == (result.counts, result.date)
+    assert found.metrics == pytest.approx(result.metrics)
