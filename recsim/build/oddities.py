@@ -41,7 +41,7 @@ def oddities(
         used[found.pairs.items] = True
         if not used[ratings.items.positions(catalogue.keys)].any():
             matches = {
-                name: np.count_nonzero(used[ratings.items.positions(map(str, cells))])
+                name: np.count_nonzero(used[ratings.items.positions(map(str, cells.known()))])
                 for name, cells in catalogue.columns.items()
             }
             best = max(matches, key=matches.__getitem__, default=None)

@@ -23,12 +23,18 @@ class Cases(NamedTuple):
     histories: Activity
     targets: Activity
     owners: np.ndarray  # uint64: the lot of each case's user
+    is_current: np.ndarray  # Whether it came after all the rest, and so could follow a trend.
 
     def __len__(self) -> int:
         return len(self.owners)
 
     def take(self, cases: np.ndarray) -> "Cases":
-        return Cases(self.histories.take(cases), self.targets.take(cases), self.owners[cases])
+        return Cases(
+            self.histories.take(cases),
+            self.targets.take(cases),
+            self.owners[cases],
+            self.is_current[cases],
+        )
 
 
 def is_ordered(activity: Activity) -> bool:
@@ -63,6 +69,7 @@ def hold_out_newest(activity: Activity, lots: np.ndarray, goal: int) -> tuple[np
     is_last = from_end < np.minimum(_LAST_MOMENTS, _OWN_SHARE * np.diff(indptr)[owners])
     last = np.flatnonzero(~held[starts] & is_last)
     last = last[np.argsort(from_end[last] + chances[last])[: MOST_CASES - len(recent)]]
+    is_current = held[starts]
     held[entries_of(starts[last], indptr[owners[last] + 1] - starts[last])[1]] = True
 
     chosen = np.concatenate([recent, last])
@@ -71,7 +78,9 @@ def hold_out_newest(activity: Activity, lots: np.ndarray, goal: int) -> tuple[np
     lengths = np.minimum(starts - indptr[owners], RECENT_EVENTS)
     targets = activity.runs(starts, sizes[chosen])
     targets = targets.subset(targets.has_kind(goal))
-    return held, Cases(activity.runs(starts - lengths, lengths), targets, lots[owners])
+    return held, Cases(
+        activity.runs(starts - lengths, lengths), targets, lots[owners], is_current[chosen]
+    )
 
 
 def hold_out_any(
@@ -96,4 +105,9 @@ def hold_out_any(
         indptr_of(np.bincount(users[held], minlength=len(lengths))),
         *(c[held] for c in activity[1:]),
     )
-    return held, Cases(activity.subset(~held).take(chosen), targets.take(chosen), lots[chosen])
+    return held, Cases(
+        activity.subset(~held).take(chosen),
+        targets.take(chosen),
+        lots[chosen],
+        np.ones(len(chosen), bool),
+    )

@@ -12,7 +12,7 @@ from recsim.scoring.terms import NOTHING_AGAIN, ManyTerms
 from recsim.sources.blend.cases import Cases
 from recsim.sources.blend.features import describe
 from recsim.sources.blend.scorer import Blend
-from recsim.sources.blend.traits import ItemTally
+from recsim.sources.blend.traits import TRENDS, ItemTally
 
 # Learning sets each target against the best items so far, popular ones, and the user's own.
 _BEST, _POPULAR = 60, 30
@@ -60,18 +60,18 @@ def examples_of(
         own_columns = columns + again.nonzero()[0]
         own = candidates_so_far + np.arange(len(own_columns))
         linked, weights = columns + np.arange(newest), hits / np.float32(len(wanted) ** 0.5)
+        traits = tally.traits[candidates].T
+        traits[TRENDS] *= cases.is_current[case]  # Today's say nothing of an older case.
         links = lengths, places + np.int32(candidates_so_far), values
-        pieces.append(
-            (features, linked, *links, candidates, own, own_columns, weights, [len(hits)])
-        )
+        pieces.append((features, linked, *links, traits, own, own_columns, weights, [len(hits)]))
         columns, candidates_so_far = columns + len(items), candidates_so_far + len(candidates)
     if not pieces:
         return None
-    features, linked, lengths, places, values, candidates, *rest = map(
+    features, linked, lengths, places, values, traits, *rest = map(
         np.hstack, zip(*pieces, strict=True)
     )
-    links = Csr(indptr_of(lengths), places, values).to_scipy(len(candidates))
-    return Examples(features, linked, links, tally.traits[candidates], *rest)
+    links = Csr(indptr_of(lengths), places, values).to_scipy(traits.shape[1])
+    return Examples(features, linked, links, traits.T, *rest)
 
 
 @kernel

@@ -64,7 +64,7 @@ def fit_blend(data: Training) -> Content:
             ]
             graphs, similar = built.stacked(names[at] for at in kept), built.similar(settings.k)
             del built
-            counted = tally(activity, size, goal, ordered)
+            counted = tally(activity, size, goal, ordered).mixing(lesson.spans)
             served = weights._replace(mixture=weights.mixture[:, kept])
             blend = blend_of(served, graphs, counted, goal, k, data.workers)
             demand = lesson.spans @ counted.demand
@@ -120,6 +120,7 @@ def _learn(data: Training, activity: Activity, built: Neighbourhoods, goal: int,
     base = Neighbourhoods(rest, lots, built.n_items, built.ordered, built.content, workers, goal)
     counted, graphs = tally(rest, base.n_items, goal, base.ordered), base.stacked(built.names())
     spans = _spans(counted, activity, held, goal) if base.ordered else _USUAL_SPANS
+    counted = counted.mixing(spans)
     popular = np.argsort(-(spans @ counted.demand), kind="stable").astype(np.int32)
 
     def blend(weights: Weights) -> Blend:

@@ -16,7 +16,7 @@ from recsim.sources.blend.features import FIRST_KIND, describe
 from recsim.sources.blend.neighbourhoods import MEANINGS, Neighbourhoods
 from recsim.sources.blend.rivals import Rivals
 from recsim.sources.blend.scorer import Blend, respond
-from recsim.sources.blend.traits import LONG_TREND, SHORT_TREND
+from recsim.sources.blend.traits import TRENDS
 from recsim.sources.blend.weights import AGAIN_FACTOR, Weights
 from recsim.sources.protocol import Content
 
@@ -81,7 +81,7 @@ def in_words(
             f"Scores come {listed}.",
         ]
         if ordered:
-            lift = 2 ** weights.factor[SHORT_TREND : LONG_TREND + 1].sum()
+            lift = 2 ** weights.factor[TRENDS].sum()
             sentences.append(
                 f"An item whose demand has doubled lately scores {lift:.2f} times as much."
             )

@@ -8,8 +8,9 @@ from recsim.data.activity import EVERY_KIND, KINDS, POSITIVE, RATINGS, UNTIMED, 
 from recsim.data.events import PURCHASE, REFUND
 from recsim.runtime.compiled import kernel
 
-POPULARITY, SHORT_TREND, TREND, LONG_TREND, REPEATS, CONVERSION, IS_NEW, CONSTANT = range(8)
-TRAITS = 8
+POPULARITY, SHORT_TREND, TREND, LONG_TREND, REPEATS, CONVERSION, IS_NEW, NOW, CONSTANT = range(9)
+TRAITS = 9
+TRENDS = [SHORT_TREND, TREND, LONG_TREND, NOW]
 # Ages are shares of all rows, so one set of spans suits a month of data and ten years.
 _SPANS = np.array([0.005, 0.03, 0.15, np.inf])
 _AGES = np.geomspace(0.001, 1, 41)
@@ -21,6 +22,15 @@ class ItemTally(NamedTuple):
     traits: np.ndarray  # float32, items x TRAITS
     demand: np.ndarray  # Spans x items: the share of goal events, over each span.
     barred: int  # The kinds after which hardly anyone reaches the goal on the same item.
+    reached: float  # How many pairs of a user and an item reached the goal.
+
+    def mixing(self, spans: np.ndarray) -> "ItemTally":
+        """With the trait NOW: demand over this mixture of spans, against that of all time."""
+        now, ever = (
+            np.log(own * self.reached + 0.5) for own in (spans @ self.demand, self.demand[-1])
+        )
+        self.traits[:, NOW] = now - ever
+        return self
 
 
 def tally(activity: Activity, n_items: int, goal: int, ordered: bool) -> ItemTally:
@@ -46,6 +56,7 @@ def tally(activity: Activity, n_items: int, goal: int, ordered: bool) -> ItemTal
         lift(repeats, buyers, 1),
         lift(buyers, users, 1),
         users == 0,
+        np.zeros(n_items),
         np.ones(n_items),
     ]
     demand = reached / np.maximum(reached.sum(axis=1, keepdims=True), 1e-30)
@@ -54,7 +65,7 @@ def tally(activity: Activity, n_items: int, goal: int, ordered: bool) -> ItemTal
     # With nothing left to offer again, the features of a long history need not be read.
     present = int((follows[0] > 0) @ (1 << np.arange(KINDS)))
     barred = EVERY_KIND if not present & ~barred else barred
-    return ItemTally(np.stack(traits, axis=1, dtype=np.float32), demand, barred)
+    return ItemTally(np.stack(traits, axis=1, dtype=np.float32), demand, barred, buyers.sum())
 
 
 @kernel

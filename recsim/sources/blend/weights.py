@@ -7,7 +7,12 @@ import numpy as np
 from recsim.data.activity import RATED_HIGH
 from recsim.data.events import CART, PURCHASE, REFUND, REMOVE_FROM_CART, WISHLIST
 from recsim.sources.blend import features as of
-from recsim.sources.blend.traits import CONSTANT, LONG_TREND, POPULARITY, SHORT_TREND, TREND
+from recsim.sources.blend.traits import (
+    CONSTANT,
+    NOW,
+    POPULARITY,
+    TRENDS,
+)
 
 HIDDEN = 16
 # The network's last two outputs. Those before them are the attention in each channel.
@@ -57,8 +62,8 @@ def priors(neighbourhoods: int, ordered: bool) -> tuple[Weights, Weights]:
     attention[of.FIRST_KIND :][kinds] = np.array([[0.5, 0.4, 0.5, 0.2, -0.7, -1.5]]).T
     amount[of.FIRST_KIND :][kinds] = 1, 0.7, 0, 0, -1.5, -2
     factor, floor = np.zeros((2, CONSTANT + 1), np.float32)
-    factor[TREND] = 0.15
-    floor[[POPULARITY, TREND, LONG_TREND, CONSTANT]] = 1, 0.3, 0.3, -8
+    factor[NOW] = 0.2
+    floor[[POPULARITY, NOW, CONSTANT]] = 1, 1, -8
     mixture = np.full((channels, neighbourhoods), -np.log(channels * neighbourhoods), np.float32)
     second = np.zeros((HIDDEN, channels + 2), np.float32)
     prior = Weights(first, second, mixture, factor, floor, np.zeros(2, np.float32))
@@ -67,6 +72,7 @@ def priors(neighbourhoods: int, ordered: bool) -> tuple[Weights, Weights]:
     spread.second[:] = 0.25
     spread.mixture[:] = spread.floor[CONSTANT] = spread.first[-1] = spread.fit[1] = 2
     # All held-out users see the same few trends, so they are weaker evidence than they seem.
-    for by_trait in spread.factor, spread.floor, spread.first[of.FIRST_TRAIT :]:
-        by_trait[SHORT_TREND : LONG_TREND + 1] = 0.2
+    spread.first[of.FIRST_TRAIT :][TRENDS] = 0.2
+    spread.factor[TRENDS] = spread.floor[TRENDS] = 0.1
+    spread.factor[NOW], spread.floor[NOW], spread.floor[POPULARITY] = 0.3, 0.2, 0.2
     return prior, spread
