@@ -118,12 +118,10 @@ def events_beside_ratings(name: str, new_database: NewDatabase, ratings: pd.Data
         store.migrate()
         store.add_ratings(rated)
         store.add_events(typed[:100_000].assign(user=-1))
+        writes = partial(store.rate, rating=3), store.track
         pairs = rated[["user", "item"]][:500].to_numpy().tolist()
         rate, track = np.median(
-            [
-                [best_of(partial(own, *pair), runs=1)[1] for own in (store.rate, store.track)]
-                for pair in pairs
-            ],
+            [[best_of(partial(own, *pair), runs=1)[1] for own in writes] for pair in pairs],
             axis=0,
         )
         show(

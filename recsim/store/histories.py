@@ -59,7 +59,8 @@ class HistoryReader:
         self._database, self._applications = storage.database, storage.applications()
         name = self._database.name_of
         user = f"user_id = (SELECT id FROM {name(schema.users)} u WHERE u.key = ?)"
-        newest = f"{name(schema.events)} WHERE {user} ORDER BY time DESC LIMIT {RECENT_EVENTS + 1}"
+        few = self._database.dialect.few_rows.format(RECENT_EVENTS + 1)
+        newest = f"{name(schema.events)} WHERE {user} ORDER BY time DESC {few}"
         parts = {
             "ratings": (schema.RATING, f"FROM {name(schema.ratings)} WHERE {user}"),
             "events": (schema.EVENT, f"FROM (SELECT packed FROM {newest}) e"),

@@ -28,6 +28,7 @@ class Dialect(ABC):
     # and their `packed` values end to end.
     joined: tuple[str, str]
     select = "SELECT"  # Opens a statement whose aggregates may be long.
+    few_rows = "LIMIT {}"  # After an ORDER BY that an index gives, so that the rest go unread.
     json_array = ""  # The aggregate, for those that can `cut_up`.
     hold_rows = ""  # Ends a SELECT whose rows must not be deleted before the commit.
     list_indexes: str  # Each index's table and name in a schema, or in the default one for NULL.

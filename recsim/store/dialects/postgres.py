@@ -48,6 +48,8 @@ _to_json = json.JSONEncoder(ensure_ascii=False).encode  # SQL_ASCII takes no esc
 class Postgres(Dialect):
     use_schema = "SET search_path TO"
     joined = "NULL", "string_agg(packed, '')"
+    # With a plain number, it would sort all of a user's rows, expecting fewer than that.
+    few_rows = "LIMIT (SELECT {})"
     json_array = "json_agg"
     hold_rows = "FOR KEY SHARE"
     list_indexes = (
