@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from recsim.build import archive, checking
 from recsim.build.checking import Info
 from recsim.build.contents import BuildContents
-from recsim.build.fitting import fit_build
+from recsim.build.fitting import fit_parts, prepare
 from recsim.config import Config, ConfigSource, load_config
 from recsim.errors import BuildRefusedError, DatabaseError
 from recsim.ranking.exclusions import ExcludedPositions
@@ -132,14 +132,10 @@ def _build(storage: Storage, config: Config, workers: Workers) -> tuple[BuildCon
     """Also the store's revision, and the number of events."""
     with stage("reading"):
         read = snapshot.take(storage, config)
-    parts = fit_build(
-        read.ratings,
-        config,
-        read.catalogue,
-        read.searches,
-        read.blocked,
-        workers,
-        events=read.events,
-    )
+    logs = read.catalogue, read.searches, read.blocked
+    training = prepare(read.ratings, config, *logs, workers, events=read.events)
+    revision, events = read.revision, len(read.events or ())
+    del read  # The event log is a third of the job's memory, and is needed no more.
+    parts = fit_parts(training)
     positions = storage.database.read(keys.item_positions, parts.items)
-    return parts.with_item_numbers(positions), read.revision, len(read.events or ())
+    return parts.with_item_numbers(positions), revision, events

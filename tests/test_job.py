@@ -75,13 +75,13 @@ def test_another_kind_of_feedback_is_refused_unless_the_config_names_it(store):
 
 
 def test_a_build_with_non_finite_scores_is_refused(store, monkeypatch):
-    def spoilt(*arguments, **options):
-        parts = fitting.fit_build(*arguments, **options)
+    def spoilt(training):
+        parts = fitting.fit_parts(training)
         graph = parts.item_neighbours.neighbours
         content = {"neighbours": graph._replace(values=graph.values * np.inf)}
         return BuildContents([*parts.sections, StoredSection("items", 1, content)])
 
-    monkeypatch.setattr(job, "fit_build", spoilt)
+    monkeypatch.setattr(job, "fit_parts", spoilt)
     store.add_ratings(F)
     with pytest.raises(recsim.BuildRefusedError, match=r"non-finite .* items\.neighbours"):
         recsim.rebuild(store)
