@@ -40,7 +40,7 @@ _LEAST_TO_COPY = 2048
 _LEAST_TO_ANALYSE = 200_000
 _SAMPLE = 64
 _ROWS_A_STATEMENT = 16_384
-_PAGES_A_BLOCK = 1024
+_PAGES_A_BLOCK = 256  # The server copies a block several times, best within its cache.
 _TEXTS = "json_array_elements_text(CAST(? AS json))"  # Drivers spell out an array slowly.
 _to_json = json.JSONEncoder(ensure_ascii=False).encode  # SQL_ASCII takes no escapes.
 
