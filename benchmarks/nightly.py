@@ -113,13 +113,14 @@ def _check_agreement(url: str, saved: list[Path]) -> None:
 def compare(name: str, url: str, plain_url: str, folder: Path, target: float) -> None:
     in_own_process(_import_films, url)
     in_own_process(_make_plain_table, plain_url)
-    default = rebuild(url, ITEMS_ONLY, folder)
+    rebuild(url, COSINE, folder)  # From here on, each run also prunes a build of its own size.
     ours = rebuild(url, COSINE, folder)
     costs = {}
     for peer, runs in {"pandas": 1, "ADBC": 2, "connectorx": 2}.items():
         arguments = peer, plain_url, folder / f"{peer}.npz", THREADS
         costs[peer] = python("-m", "benchmarks.nightly_scripts", *arguments, runs=runs)
     in_own_process(_check_agreement, url, [folder / f"{peer}.npz" for peer in costs])
+    default = rebuild(url, ITEMS_ONLY, folder, runs=2)
     plain = costs.pop("pandas")
     reader, expert = min(costs.items(), key=lambda pair: pair[1])
     show(
