@@ -56,7 +56,7 @@ def test_failed_tune_leaves_the_last_config(cli):
 
 @pytest.mark.slow
 def test_report_is_written_once_there_is_a_build(cli, ratings):
-    pytest.importorskip("matplotlib")
+    pytest.importorskip("jinja2")
     cli("import ratings ratings.csv")
     assert cli("report").code == 6
     cli("rebuild")

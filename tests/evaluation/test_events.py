@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import recsim
 from tests.evaluation.samples import shopping, tastes
@@ -152,3 +154,33 @@ def test_a_store_scores_like_its_events(result, sqlite_store):
     found = recsim.evaluate(sqlite_store, n=N)
     assert (found.counts, found.date) == (result.counts, result.date)
     assert found.metrics == pytest.approx(result.metrics)
+
+
+ROWS = st.fixed_dictionaries(
+    {
+        "user": st.sampled_from([None, *"abcdefg"]),
+        "item": st.sampled_from("UVWXYZ"),
+        "type": st.sampled_from(["view", "purchase", "purchase", "refund", "dislike", "share"]),
+        "time": st.none() | st.integers(1_700_000_000, 1_700_000_020),
+        "session": st.sampled_from("klmnopqrstuvwxyz"),
+    }
+)
+
+
+@given(
+    st.lists(ROWS, min_size=1, max_size=120),
+    st.sampled_from(["auto", "order", "session", "newest", "time", "random", "given"]),
+    st.booleans(),
+)
+def test_any_log_gets_scores_within_bounds_or_a_message(rows, how, with_ratings):
+    events = pd.DataFrame(rows).astype({"time": "Int64"})
+    ratings = events.dropna()[["user", "item", "time"]] if with_ratings else None
+    options = {"test": events[::3]} if how == "given" else {"split": how}
+    try:
+        found = recsim.evaluate(ratings, events=events, n=N, **options)
+    except recsim.InputError as error:
+        message = str(error)
+    else:
+        message = None
+        assert all(0 <= found.metrics[name] <= 1 + 1e-9 for name in ("ndcg", "recall", "coverage"))
+    assert message is None or "Too little data" in message or "needs" in message

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from recsim.config import load_config
+from recsim.data.activity import UNTIMED
 from recsim.errors import DamagedBuildError, InputError, NotBuiltError
-from recsim.evaluation.report import charts, figures, samples
-from recsim.evaluation.report.figures import Survey
+from recsim.evaluation.report import concerns
+from recsim.evaluation.report.examples import ExamplePages
+from recsim.evaluation.report.survey import LIST_LENGTH, Survey
+from recsim.evaluation.report.words import percent, words_for
+from recsim.evaluation.result import Evaluation
 from recsim.evaluation.run import evaluate
-from recsim.model import Model
 from recsim.ranking.view import BuildView
 from recsim.runtime.extras import require
 from recsim.runtime.files import replacing
@@ -25,14 +28,18 @@ def write_report(store: Store, path: str | os.PathLike[str], *, accuracy: bool =
     """Write a page on the live build, which needs no other file and no network.
 
     Measuring accuracy takes about as long as a rebuild; `accuracy=False` leaves it out.
+
+    >>> with recsim.Store("sqlite:///shop.db") as store:
+    ...     _ = store.migrate(), store.add_ratings(ratings), recsim.rebuild(store)
+    ...     recsim.write_report(store, "report.html").name
+    'report.html'
     """
     storage_of(store)
     jinja2 = require("jinja2", "report")
-    require("matplotlib", "report")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(number="{:,.0f}".format, percent=_percent)
+    environment.filters.update(number="{:,.0f}".format, percent=percent)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     # Opened first, so that a wrong path fails before the work.
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
@@ -41,50 +48,58 @@ def write_report(store: Store, path: str | os.PathLike[str], *, accuracy: bool =
 
 
 def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
-    database = storage_of(store).database
+    database, now = storage_of(store).database, datetime.now(UTC)
     state = database.read(live_state)
     if (build := state.build) is None:
         raise NotBuiltError("There is no build to report on. Run `recsim rebuild` first.")
-    survey = Survey(BuildView(load_build(database, build)[0], state.exclusions))
+    parts, _ = load_build(database, build)
+    survey = Survey(BuildView(parts, state.exclusions))
+    result, why_not = _accuracy(store, build) if accuracy else (None, "")
+    words = words_for(parts, "events" in build.info["counts"], result.goal if result else None)
+    examples, change = ExamplePages(survey, store, words), _change(store, build, survey)
+    reach = survey.reach()
+
+    worries = list(concerns.about_build(build, now, words))
+    if reach:
+        commonest = examples.title(parts.items.key(reach.commonest))
+        worries += concerns.about_lists(reach, commonest, words)
+    if change:
+        worries += concerns.about_change(build, change["build"], change["steadiness"], words)
+    newest = int(parts.histories.activity.seconds.max(initial=UNTIMED))
     return {
         "build": build,
-        "written": datetime.now(UTC),
-        "list_length": figures.LIST_LENGTH,
-        "hidden": len(survey.shown) - len(survey.by_popularity),
-        "accuracy": _accuracy(store, build) if accuracy else None,
-        "usage": _usage(survey),
-        "change": _change(store, build, survey),
-        "neighbours": samples.neighbour_examples(survey, store),
-        "searches": samples.search_examples(survey),
-        "heatmap": samples.heatmap(survey, store),
+        "written": now,
+        "rows": concerns.rows_in(build),
+        "newest": datetime.fromtimestamp(newest - 1, UTC) if newest != UNTIMED else None,
+        "words": words,
+        "list_length": LIST_LENGTH,
+        "result": result,
+        "why_not": why_not,
+        "concerns": worries,
+        "notes": concerns.shown_notes(build),
+        "reach": reach,
+        "change": change,
+        "user_pages": examples.for_users(),
+        "item_pages": examples.for_items(),
+        "search_pages": examples.for_searches(),
     }
 
 
-def _accuracy(store: Store, build: Build) -> dict[str, Any]:
+def _accuracy(store: Store, build: Build) -> tuple[Evaluation | None, str]:
+    """The scores, or why there are none."""
     config = load_config(build.info["settings"])
     read = storage_of(store).as_configured(config.store).described()
     if any(build.info.get(name) and not source for name, source in read.items()):
-        return {
-            "problem": "The build was made from the application's own ratings or events. "
+        return None, (
+            "The build was made from the application's own ratings or events. "
             "Call write_report with a Store that reads them."
-        }
+        )
     try:
-        result = evaluate(store, config)
+        return evaluate(store, config, n=LIST_LENGTH), ""
     except InputError as error:
-        return {"problem": str(error)}
-    return {"problem": None, "result": result, "chart": charts.accuracy_chart(result)}
-
-
-def _usage(survey: Survey) -> dict[str, Any] | None:
-    if not (survey.likes.any() and len(survey.users)):
-        return None
-    tail, coverage = figures.long_tail(survey), figures.coverage(survey)
-    return {
-        "tail": tail,
-        "tail_chart": charts.long_tail_chart(tail),
-        "coverage": coverage,
-        "coverage_chart": charts.coverage_chart(coverage),
-    }
+        # Any other message may quote a row of the application's table, with its user.
+        is_safe = str(error).startswith("Too little data")
+        return None, str(error) if is_safe else "The command “recsim evaluate” says why."
 
 
 def _change(store: Store, build: Build, survey: Survey) -> dict[str, Any] | None:
@@ -92,24 +107,28 @@ def _change(store: Store, build: Build, survey: Survey) -> dict[str, Any] | None
     if earlier is None:
         return None
     try:
-        parts, _ = load_build(storage_of(store).database, earlier)
-    except DamagedBuildError as error:
-        return {"build": earlier, "problem": str(error)}
-    drift = figures.drift(survey, Model(parts, survey.model.exclusions()))
+        steadiness = survey.steadiness(load_build(storage_of(store).database, earlier)[0])
+    except DamagedBuildError:
+        steadiness = None
     now, then = _flat(build.info["settings"]), _flat(earlier.info["settings"])
     settings = [
         (key, _shown(then, key), _shown(now, key))
         for key in sorted(now | then)
         if now.get(key) != then.get(key)
     ]
-    return {"build": earlier, "problem": None, "drift": drift, "settings": settings}
+    return {
+        "build": earlier,
+        "rows": concerns.rows_in(earlier),
+        "steadiness": steadiness,
+        "settings": settings,
+    }
 
 
 def _shown(settings: dict[str, Any], key: str) -> Any:
     if key not in settings:
         return "default"
     # The application's SQL can name the very users and items that it leaves out.
-    return "not shown" if key.startswith("store.") else settings[key]
+    return "not shown" if key.startswith(("store.", "events.anonymous_users")) else settings[key]
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -120,8 +139,3 @@ def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[prefix + key] = value
     return flat
-
-
-def _percent(share: float) -> str:
-    """Never rounded to all or nothing."""
-    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
