@@ -65,7 +65,7 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
     """
     storage = storage_of(store)
     database = storage.database
-    revision, live, excluded, _ = database.read(exclusions.live_state)
+    revision, live, excluded, *_ = database.read(exclusions.live_state)
     if live is None:
         _drop_builds_before(database, revision)
         return None

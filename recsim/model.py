@@ -16,14 +16,14 @@ from recsim.errors import InputError
 from recsim.files import DataSource
 from recsim.ranking.batches import Audience
 from recsim.ranking.exclusions import Exclusions
-from recsim.ranking.questions import Questions
+from recsim.ranking.shop_lists import ShopQuestions
 from recsim.ranking.view import BuildView
 from recsim.ranking.warming import warm_up
 from recsim.runtime.files import replacing
 from recsim.runtime.workers import Workers
 
 
-class Model(Questions):
+class Model(ShopQuestions):
     """What `fit` returns. Immutable, and safe to share between threads."""
 
     def __init__(self, parts: BuildContents, exclusions: Exclusions | None = None) -> None:

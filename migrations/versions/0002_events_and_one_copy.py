@@ -1,4 +1,4 @@
-"""Add the event log, and keep each rating and search once, in `packed`.
+"""Add events, named builds and experiments, and keep each rating and search once, in `packed`.
 
 MySQL commits each statement by itself, so every step looks whether it is still to do.
 """
@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
-from sqlalchemy.dialects.mysql import VARBINARY
+from sqlalchemy.dialects.mysql import LONGBLOB, VARBINARY
 
 revision = "0002"
 down_revision = "0001"
@@ -29,6 +29,7 @@ KEY = (
     .with_variant(sa.Text(collation="C"), "postgresql")
     .with_variant(VARBINARY(512), *MYSQL)
 )
+TEXT = sa.Text().with_variant(LONGBLOB(), *MYSQL)
 OPTIONS: dict[str, Any] = {
     "if_not_exists": True,
     "mysql_engine": "InnoDB",
@@ -39,9 +40,11 @@ OPTIONS: dict[str, Any] = {
 def upgrade() -> None:
     _keep_only_packed("recsim_ratings", RATING_KEY, 24, ["rating", "time"])
     _keep_only_packed("recsim_searches", SEARCH_KEY, 36, ["count"])
-    revision = sa.Column("revision", sa.BigInteger, nullable=False, server_default="0")
-    _add_indexed_column("recsim_blocked", revision)
-    _add_indexed_column("recsim_erasures", sa.Column("heir", sa.Integer))
+    _add_column("recsim_blocked", "revision", sa.BigInteger, "0", indexed=True)
+    _add_column("recsim_catalogue", "revision", sa.BigInteger, "0", indexed=True)
+    _add_column("recsim_catalogue", "withdrawn", sa.SmallInteger, "0")
+    _add_column("recsim_erasures", "heir", sa.Integer, None, indexed=True)
+    _add_column("recsim_builds", "name", sa.String(40), "default")
     op.create_table(
         "recsim_events",
         sa.Column("user_id", sa.Integer, primary_key=True),
@@ -58,6 +61,29 @@ def upgrade() -> None:
         sa.Column("key", KEY, nullable=False),
         sa.UniqueConstraint("key", name="recsim_event_types_key"),
         sqlite_autoincrement=True,
+        **OPTIONS,
+    )
+    op.create_table(
+        "recsim_experiments",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("name", KEY, nullable=False),
+        sa.Column("arms", TEXT, nullable=False),
+        sa.Column("started", sa.BigInteger, nullable=False),
+        sa.Column("ends", sa.BigInteger, nullable=False),
+        sa.Column("kept_for", sa.BigInteger),
+        sqlite_autoincrement=True,
+        **OPTIONS,
+    )
+    op.create_table(
+        "recsim_shown",
+        sa.Column("user_key", KEY, primary_key=True),
+        sa.Column("time", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("nonce", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("experiment_id", sa.Integer, nullable=False),
+        sa.Column("arm", sa.SmallInteger, nullable=False),
+        sa.Column("placement", KEY, nullable=False),
+        sa.Column("item_keys", TEXT, nullable=False),
+        sqlite_with_rowid=False,
         **OPTIONS,
     )
     # Last, so that it commits together with the version number.
@@ -102,11 +128,13 @@ def _agreement(key: dict[str, Any], size: int) -> str:
     return " AND ".join(terms)
 
 
-def _add_indexed_column(table: str, column: sa.Column[Any]) -> None:
-    if column.name not in _names("get_columns", table):
-        op.add_column(table, column)
-    if (index := f"{table}_{column.name}") not in _names("get_indexes", table):
-        op.create_index(index, table, [column.name])
+def _add_column(
+    table: str, name: str, type_: Any, default: str | None, *, indexed: bool = False
+) -> None:
+    if name not in _names("get_columns", table):
+        op.add_column(table, sa.Column(name, type_, nullable=not default, server_default=default))
+    if indexed and (index := f"{table}_{name}") not in _names("get_indexes", table):
+        op.create_index(index, table, [name])
 
 
 def _names(question: str, table: str, unseen: Any = ()) -> set[str]:

@@ -7,7 +7,20 @@ import sys
 import typer
 
 from recsim import errors
-from recsim.cli import analysis, answers, builds, demo, export, grouping, importing, withdrawing
+from recsim.cli import (
+    analysis,
+    answers,
+    builds,
+    compiling,
+    demo,
+    experiments,
+    export,
+    grouping,
+    importing,
+    searches,
+    shop_lists,
+    withdrawing,
+)
 from recsim.cli.output import say
 
 # Codes that a script can act on. 7 is that of a stale build.
@@ -30,7 +43,20 @@ app = typer.Typer(
     # Its tracebacks would show local variables, and so database passwords.
     pretty_exceptions_enable=False,
 )
-for module in demo, importing, builds, answers, export, analysis, grouping, withdrawing:
+for module in (
+    demo,
+    importing,
+    builds,
+    compiling,
+    answers,
+    shop_lists,
+    searches,
+    export,
+    analysis,
+    experiments,
+    grouping,
+    withdrawing,
+):
     app.add_typer(module.commands)
 
 

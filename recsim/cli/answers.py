@@ -69,26 +69,6 @@ def similar_users(user: str, n: Count = 10, db: Db = DEFAULT_DB, as_json: Json =
 
 
 @commands.command()
-def related(
-    query: str,
-    n: Count = 5,
-    popularity_weight: Annotated[
-        float | None, typer.Option(help="From 0 to 1. By default, the build's.")
-    ] = None,
-    items: Annotated[bool, typer.Option("--items", help="Show what searchers clicked.")] = False,
-    db: Db = DEFAULT_DB,
-    as_json: Json = False,
-) -> None:
-    """Show searches related to a query."""
-    with options.serving(db) as rec:
-        if items:
-            show_items(rec.store, rec.items_for_query(query, n), f'Clicked for "{query}"', as_json)
-        else:
-            entries = rec.related_queries(query, n, popularity_weight=popularity_weight)
-            show_list(entries, f'Related to "{query}"', as_json)
-
-
-@commands.command()
 def explain(
     user: str, item: str, method: Method = "items", db: Db = DEFAULT_DB, as_json: Json = False
 ) -> None:

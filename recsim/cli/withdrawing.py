@@ -27,17 +27,7 @@ def hide(items: list[str], undo: Undo = False, db: Db = DEFAULT_DB, as_json: Jso
     """Keep items out of every list, at once."""
     with options.opened(db) as store:
         (store.show_item if undo else store.hide_item)(*items)
-    _show_done("shown" if undo else "hidden", items, as_json)
-
-
-@commands.command()
-def block(
-    queries: list[str], undo: Undo = False, db: Db = DEFAULT_DB, as_json: Json = False
-) -> None:
-    """Stop suggesting these searches, at once."""
-    with options.opened(db) as store:
-        (store.unblock_query if undo else store.block_query)(*queries)
-    _show_done("unblocked" if undo else "blocked", queries, as_json)
+    show_done("shown" if undo else "hidden", items, as_json)
 
 
 @commands.command()
@@ -106,5 +96,5 @@ def export_user(user: str, db: Db = DEFAULT_DB, as_json: Json = True) -> None:
         show_json(store.export_user(user))
 
 
-def _show_done(state: str, subjects: list[str], as_json: bool) -> None:
+def show_done(state: str, subjects: list[str], as_json: bool) -> None:
     show({state: subjects}, f"{state.capitalize()}: {', '.join(subjects)}.", as_json)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim.arrays.csr import entries_of
-from recsim.data.activity import Activity
+from recsim.data.activity import RATINGS, Activity
 from recsim.data.vocabulary import UNKNOWN
 from recsim.runtime.compiled import read_only
 
@@ -33,6 +33,13 @@ class History(NamedTuple):
 
     def disliked_items(self) -> np.ndarray:
         return read_only(self.items[self.levels == DISLIKE])
+
+    def settled_items(self) -> np.ndarray:
+        """All but those with only events, which may be offered again."""
+        rows = slice(*self.activity.indptr.tolist())
+        touched, kinds = self.activity.items[rows], self.activity.kinds[rows]
+        still_open = np.setdiff1d(touched, touched[RATINGS >> kinds.astype(int) & 1 == 1])
+        return read_only(self.items[(self.levels == DISLIKE) | ~np.isin(self.items, still_open)])
 
 
 NO_ITEMS = read_only(np.empty(0, np.int32))

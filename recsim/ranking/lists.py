@@ -29,6 +29,12 @@ def recommend(
     return rules.make_list([([terms], method)], skip, unknown)
 
 
+def bestsellers(rules: Rules, history: History, include_seen: bool | None) -> list[Scored]:
+    """The same order for everyone. The history only says what to leave out."""
+    skip = history.disliked_items() if include_seen else history.items
+    return rules.make_list([], history.settled_items() if include_seen is None else skip)
+
+
 def similar_items(rules: Rules, key: str, method: str) -> list[Scored]:
     source, item = rules.view.source(method), rules.view.item_position(key)
     if item == UNKNOWN:

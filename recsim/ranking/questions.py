@@ -1,8 +1,8 @@
 """Each question, written once for `Model` and `Recommender`."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class Arm(NamedTuple):
+    """Who answers a user in an experiment."""
+
+    questions: "Questions"
+    is_personal: bool
+    record: Callable[[list[Scored]], None]
+
+
 class Questions(SearchQuestions):
     """What a build can answer. A subclass says where histories and hidden items come from."""
 
@@ -37,6 +45,10 @@ class Questions(SearchQuestions):
     @abstractmethod
     def _audience(self, view: BuildView, workers: Workers) -> tuple[Audience, np.ndarray]:
         """Everyone's history, and the rows of those who get a list."""
+
+    def _arm(self, user: Id | None, placement: str) -> Arm | None:
+        """None where this call takes part in no experiment."""
+        return None
 
     @property
     def parts(self) -> BuildContents:
@@ -61,21 +73,31 @@ class Questions(SearchQuestions):
         max_per: Mapping[str, int] | None = None,
         offset: int = 0,
         include_seen: bool | None = None,
+        placement: str | None = None,
     ) -> list[Scored]:
         """The best n items for a user, or for a visitor's `history`.
 
         A history is ids or (id, type) pairs, oldest first, or a mapping of ids to ratings.
         `allow`, `deny` and `where` filter before the cut. `max_per={"brand": 2}` caps each value
         of an attribute, and `offset` pages. `include_seen=True` offers liked items again, and
-        `False` only items that the user has never touched.
+        `False` only items that the user has never touched. A call that names its `placement`
+        takes part in the running experiment.
 
         >>> [entry.id for entry in recsim.fit(ratings).recommend("cy")]
         ['stove', 'lamp']
         """
-        view = self._view()
-        rules = Rules(view, n, allow, deny, where, fallback, max_per, offset)
-        past = self._asker(view, user, history, rules.unknown_allowed)
-        return lists.recommend(rules, past, method, include_seen)
+        arm = None if placement is None else self._arm(user, placement)
+        asked, is_personal = arm[:2] if arm else (self, True)
+        view = asked._view()
+        rules = Rules(view, n, allow, deny, where, fallback or not is_personal, max_per, offset)
+        past = asked._asker(view, user, history, rules.unknown_allowed)
+        if is_personal:
+            entries = self._served(lists.recommend(rules, past, method, include_seen))
+        else:
+            entries = self._served(lists.bestsellers(rules, past, include_seen), unranked=True)
+        if arm:
+            arm.record(entries)
+        return entries
 
     def similar_items(
         self,
@@ -96,7 +118,7 @@ class Questions(SearchQuestions):
         'stove'
         """
         rules = Rules(self._view(), n, allow, deny, where, fallback, max_per, offset)
-        return lists.similar_items(rules, key_of(item), method)
+        return self._served(lists.similar_items(rules, key_of(item), method))
 
     def similar_users(self, user: Id, n: int = 10) -> list[Scored]:
         """Up to n users with the most similar histories.
@@ -105,7 +127,7 @@ class Questions(SearchQuestions):
         'ann'
         """
         view = self._view()
-        return lists.similar_users(view, self._asker(view, user, None), n)
+        return self._served(lists.similar_users(view, self._asker(view, user, None), n))
 
     def explain(
         self, user: Id | None, item: Id, method: Method = "items", *, history: Visit = None

@@ -25,6 +25,10 @@ class SearchQuestions(ABC):
     @abstractmethod
     def _view(self) -> BuildView: ...
 
+    def _served(self, entries: list[Scored], *, unranked: bool = False) -> list[Scored]:
+        """Every list passes through here, to be counted. An `unranked` one is no fallback."""
+        return entries
+
     def related_queries(
         self, query: str, n: int = 5, **ranking: Unpack[QueryRanking]
     ) -> list[Scored]:

@@ -55,15 +55,15 @@ class LiveHistories:
         deadline = time.monotonic() + timeout
         while not self._count_in(user_key):
             if outages.outage or time.monotonic() > deadline - timeout / 2:
-                return view.stored_history(user_key)
+                return outages.stale(view.stored_history(user_key))
             time.sleep(0.0005)
         try:
             if outages.outage:
-                return view.stored_history(user_key)
+                return outages.stale(view.stored_history(user_key))
             left = round(deadline - time.monotonic(), 3)
             rows = outages.ask(left, self._reader.read, user_key, asked_about)
         except RecsimError:
-            return view.stored_history(user_key)
+            return outages.stale(view.stored_history(user_key))
         finally:
             self._count_out(user_key)
         if rows.was_found:

@@ -32,6 +32,7 @@ class OutageDetector:
     def reset(self) -> None:
         self._probing: BackgroundCall[None] | None = None
         self._starting = threading.Lock()
+        self.stale_histories = 0
 
     def ask(self, timeout: float, function: Callable[..., Result], *arguments: Any) -> Result:
         """Call the database, and cancel the call if it takes too long."""
@@ -58,6 +59,11 @@ class OutageDetector:
             self._warned_at = failed_at
             log.warning("One read failed, while others succeed. %s", failure)
         raise failure
+
+    def stale(self, history: Result) -> Result:
+        """Count a history that came from the build's copy."""
+        self.stale_histories += 1
+        return history
 
     def note_read(self) -> None:
         self._read_at = time.monotonic()

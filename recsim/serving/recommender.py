@@ -11,7 +11,7 @@ import numpy as np
 from recsim.data.histories import History
 from recsim.errors import InputError
 from recsim.ranking.batches import Audience
-from recsim.ranking.questions import Questions
+from recsim.ranking.shop_lists import ShopQuestions
 from recsim.ranking.view import BuildView
 from recsim.runtime.workers import Workers
 from recsim.serving.watcher import BuildWatcher
@@ -28,7 +28,7 @@ class Status:
     problem: str | None  # The outage, or why the live build could not be loaded.
 
 
-class Recommender(Questions):
+class Recommender(ShopQuestions):
     """Answers from the live build, with each user's history read on each call.
 
     Make one a process, at start-up, and share it between threads. A request waits `timeout`

@@ -141,6 +141,9 @@ catalogue = _table(
     "catalogue",
     sa.Column("item_id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("cells", TEXT, nullable=False),  # A JSON object: column name to value.
+    sa.Column("revision", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("withdrawn", sa.SmallInteger, nullable=False, server_default="0"),
+    sa.Index(f"{PREFIX}catalogue_revision", "revision"),
 )
 
 # A row stays when its item is shown again, so that workers need read only what has changed.
@@ -181,6 +184,7 @@ builds = _table(
     sa.Column("info", TEXT, nullable=False),
     sa.Column("size", sa.BigInteger),  # NULL until every chunk is in.
     sa.Column("replaced", sa.Integer),  # The build that was live before it.
+    sa.Column("name", NAME, nullable=False, server_default="default"),
     sqlite_autoincrement=True,
 )
 
@@ -190,6 +194,30 @@ chunks = _table(
     sa.Column("start", sa.BigInteger, primary_key=True),
     sa.Column("checksum", sa.BigInteger, nullable=False),
     sa.Column("data", sa.LargeBinary().with_variant(LONGBLOB(), *MYSQL), nullable=False),
+)
+
+experiments = _table(
+    "experiments",
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("name", KEY, nullable=False),
+    sa.Column("arms", TEXT, nullable=False),  # A JSON list of names.
+    sa.Column("started", sa.BigInteger, nullable=False),
+    sa.Column("ends", sa.BigInteger, nullable=False),
+    sa.Column("kept_for", sa.BigInteger),
+    sqlite_autoincrement=True,
+)
+
+# A row a list. It has keys, as the application's own tables hold ids that recsim never numbers.
+shown = _table(
+    "shown",
+    sa.Column("user_key", KEY, primary_key=True),
+    sa.Column("time", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("nonce", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("experiment_id", sa.Integer, nullable=False),
+    sa.Column("arm", sa.SmallInteger, nullable=False),
+    sa.Column("placement", KEY, nullable=False),
+    sa.Column("item_keys", TEXT, nullable=False),  # A JSON list.
+    sqlite_with_rowid=False,
 )
 
 KEYS_OF = {"user": users, "item": items}

@@ -19,7 +19,6 @@ from recsim.data.cells import (
     checked_time,
 )
 from recsim.data.ids import Id, IdKind, each_of, key_of, keys_of, kind_of
-from recsim.data.query_text import normalise
 from recsim.data.searches import ABSENT
 from recsim.data.times import NO_TIME
 from recsim.errors import InputError, RecsimError
@@ -27,6 +26,8 @@ from recsim.files import DataSource, ImportOptions
 from recsim.limits import check_count
 from recsim.store import export, people, snapshot, versions
 from recsim.store.application.selects import TableSource
+from recsim.store.block_verbs import BlockVerbs
+from recsim.store.build_verbs import BuildVerbs
 from recsim.store.bulk.importing import ImportReport, import_records
 from recsim.store.connections.database import Database
 from recsim.store.connections.joined import JoinedDatabase
@@ -42,7 +43,6 @@ from recsim.store.tables import (
     searches,
     state,
 )
-from recsim.store.tables.builds import Build
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +53,7 @@ Time = date | float | str  # A datetime, a date, a Unix time or ISO text.
 Ids = Id | Iterable[Id]
 
 
-class Store:
+class Store(BlockVerbs, BuildVerbs):
     """recsim's tables in a database, given as a URL or as the application's Engine.
 
     `ratings` and `events` name tables of the application's, or select from them, to be read in the
@@ -294,20 +294,6 @@ class Store:
         """
         return self._database.write(searches.prune, state.moment_of(before))
 
-    def block_query(self, *queries: str | Iterable[str]) -> None:
-        """Never suggest these queries, in any spelling, from now on.
-
-        >>> store.block_query("free tents")
-        """
-        self._database.change(partial(exclusions.set_blocked, shown=False), _queries(queries))
-
-    def unblock_query(self, *queries: str | Iterable[str]) -> None:
-        """Let blocked queries be suggested again.
-
-        >>> store.unblock_query("free tents")
-        """
-        self._database.change(partial(exclusions.set_blocked, shown=True), _queries(queries))
-
     def merge_users(self, *users: Ids, into: Id) -> None:
         """Give these users' ratings, events and searches to another, as when a visitor logs in.
 
@@ -342,20 +328,6 @@ class Store:
         >>> store.forget_item("lamp")
         """
         self._forget("item", _keys(items, "item"))
-
-    def builds(self) -> list[Build]:
-        """The kept builds, newest first.
-
-        >>> assert store.builds()[0].live
-        """
-        return self._database.read(builds.listed)
-
-    def rollback(self) -> Build:
-        """Make the build that the live one replaced live again.
-
-        >>> assert recsim.rebuild(store).id > store.rollback().id
-        """
-        return builds.make_live(self._database, builds.rollback)
 
     def write_table(self, name: str, frames: "Iterable[pd.DataFrame] | pd.DataFrame") -> int:
         """Make a table of these frames, or replace one made so before. Returns its rows.
@@ -403,7 +375,3 @@ def _time(time: Time | None) -> int | None:
 
 def _keys(ids: Iterable[Ids], what: str) -> list[str]:
     return sorted({checked_key(id_, None, what) for some in ids for id_ in each_of(some, what)})
-
-
-def _queries(texts: Iterable[object]) -> list[str]:
-    return sorted({normalise(checked_query(one)) for s in texts for one in each_of(s, "query")})

@@ -9,7 +9,7 @@ from recsim.data.ids import fingerprint
 from recsim.ranking.exclusions import Exclusions
 from recsim.store import dialects
 from recsim.store.schema import KEYS_OF, blocked, hidden
-from recsim.store.tables import builds, erasures, keys, state
+from recsim.store.tables import builds, erasures, experiments, keys, state
 
 
 class LiveState(NamedTuple):
@@ -17,17 +17,21 @@ class LiveState(NamedTuple):
     build: builds.Build | None
     exclusions: Exclusions
     erased_since: int  # The revision after which its erasures were made.
+    experiment: experiments.Experiment | None = None  # The one that is running.
 
 
 def live_state(
-    connection: sa.Connection, erased_since: int | None = None, earlier: LiveState | None = None
+    connection: sa.Connection,
+    erased_since: int | None = None,
+    earlier: LiveState | None = None,
+    name: str = builds.DEFAULT,
 ) -> LiveState:
     """Its erasures are those after the live build's revision, or after `erased_since`.
 
     With an `earlier` state, it reads only what has changed since.
     """
     revision = state.get(connection, "revision").number
-    build = builds.live(connection)
+    build = builds.live(connection, name)
     since = build.revision if build else revision
     since = since if erased_since is None else min(since, erased_since)
     if earlier is None or earlier.revision > revision:  # Or the database was restored.
@@ -50,7 +54,7 @@ def live_state(
         _with(then.erased_users, users),
         _with(then.erased_items, items),
     )
-    return LiveState(revision, build, now, since)
+    return LiveState(revision, build, now, since, experiments.running(connection))
 
 
 def set_hidden(connection: sa.Connection, item_keys: Sequence[str], shown: bool) -> None:

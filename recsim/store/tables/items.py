@@ -88,7 +88,8 @@ def _merge(connection: sa.Connection, rows: list[tuple[str, Cells]], kind: IdKin
     numbers = keys.numbers_of(connection, "item", distinct, kind, hold=False)
     number_of = dict(zip(distinct, numbers, strict=True))
     among = dialects.of(connection).among(catalogue.c.item_id, numbers)
-    stored: dict[int, str] = dict(connection.execute(catalogue.select().where(among)).all())  # type: ignore[arg-type]
+    cells_by_number = sa.select(catalogue.c.item_id, catalogue.c.cells)
+    stored: dict[int, str] = dict(connection.execute(cells_by_number.where(among)).all())  # type: ignore[arg-type]
     changed: dict[int, str] = {}
     counts: Counter[str] = Counter()
     for key, cells in rows:
@@ -100,5 +101,6 @@ def _merge(connection: sa.Connection, rows: list[tuple[str, Cells]], kind: IdKin
             changed[number] = new
     keys.delete_among(connection, catalogue.c.item_id, changed.keys() & stored.keys())
     if changed:
-        dialects.of(connection).insert_rows(connection, catalogue, sorted(changed.items()))
+        new_rows = [(*row, 0, 0) for row in sorted(changed.items())]
+        dialects.of(connection).insert_rows(connection, catalogue, new_rows)
     return counts

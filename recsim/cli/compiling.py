@@ -1,0 +1,5 @@
+"""The command that compiles ahead of time."""
+
+import typer
+
+commands = typer.Typer()

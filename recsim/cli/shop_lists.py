@@ -1,0 +1,5 @@
+"""Commands for the lists of a shop's pages."""
+
+import typer
+
+commands = typer.Typer()

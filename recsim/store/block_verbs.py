@@ -1,0 +1,32 @@
+"""The part of `Store` that keeps searches from being suggested."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from recsim.data.cells import checked_query
+from recsim.data.ids import each_of
+from recsim.data.query_text import normalise
+from recsim.store.connections.database import Database
+from recsim.store.tables import exclusions
+
+
+class BlockVerbs:
+    _database: Database
+
+    def block_query(self, *queries: str | Iterable[str]) -> None:
+        """Never suggest these queries, in any spelling, from now on.
+
+        >>> store.block_query("free tents")
+        """
+        self._database.change(partial(exclusions.set_blocked, shown=False), _queries(queries))
+
+    def unblock_query(self, *queries: str | Iterable[str]) -> None:
+        """Let blocked queries be suggested again.
+
+        >>> store.unblock_query("free tents")
+        """
+        self._database.change(partial(exclusions.set_blocked, shown=True), _queries(queries))
+
+
+def _queries(texts: Iterable[object]) -> list[str]:
+    return sorted({normalise(checked_query(one)) for s in texts for one in each_of(s, "query")})
