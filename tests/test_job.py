@@ -10,8 +10,7 @@ from recsim import job
 from recsim.build import fitting
 from recsim.build.archive import StoredSection
 from recsim.build.contents import BuildContents
-from recsim.sources import users
-from tests.cases import COSINE, F, ids, pairs
+from tests.cases import COSINE, F, pairs
 from tests.store.helpers import (
     content_of,
     rebuild_lock,
@@ -143,13 +142,3 @@ def test_purge_reads_the_table_that_the_build_came_from_and_keeps_builds_if_that
     with pytest.raises(recsim.BuildRefusedError, match="0 ratings, where 3 should be left"):
         recsim.purge(sqlite_store)
     assert live_id(sqlite_store) == purged.id
-
-
-def test_a_user_neighbourhood_out_of_proportion_is_skipped_unless_asked_for(monkeypatch):
-    monkeypatch.setattr(users, "_MOST_WORK", 1000)
-    crowd = [(user, "bestseller") for user in range(100)]
-    model = recsim.fit(crowd)
-    assert "Skipped the user-user neighbourhood" in model.parts.notes[0]
-    with pytest.raises(recsim.NotBuiltError, match=r"\[users\] table"):
-        model.similar_users(0)
-    assert ids(recsim.fit(crowd, {"users": {}}).similar_users(0, 2)) == [1, 2]

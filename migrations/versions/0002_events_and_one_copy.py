@@ -87,7 +87,8 @@ def upgrade() -> None:
         **OPTIONS,
     )
     # Last, so that it commits together with the version number.
-    op.execute("INSERT INTO recsim_state (name, number) VALUES ('unblocked', 0), ('counts', 0)")
+    facts = "('unblocked', 0), ('counts', 0), ('shown_lock', 0)"
+    op.execute(f"INSERT INTO recsim_state (name, number) VALUES {facts}")
 
 
 def _keep_only_packed(table: str, key: dict[str, Any], size: int, copies: list[str]) -> None:

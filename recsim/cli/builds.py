@@ -10,12 +10,14 @@ import typer
 from recsim.cli import options
 from recsim.cli.options import DEFAULT_DB, ConfigFile, Dask, Db, Json
 from recsim.cli.output import say, show
-from recsim.errors import InputError, NotBuiltError
+from recsim.errors import InputError
 
 if TYPE_CHECKING:
     from recsim.store.tables.builds import Build
 
 commands = typer.Typer()
+
+Name = Annotated[str, typer.Option(help="Which build, where several are live.")]
 
 _STALE = 7  # The exit code.
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -28,6 +30,7 @@ def rebuild(
         bool, typer.Option("--force", help="Publish even if the check fails.")
     ] = False,
     dask: Dask = None,
+    name: Name = "default",
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
@@ -35,7 +38,7 @@ def rebuild(
     from recsim import job
 
     with options.opened(db, stages=True) as store:
-        build = job.rebuild(store, config, force, dask=dask)
+        build = job.rebuild(store, config, force, dask=dask, name=name)
     show(_record(build), "\n".join([summary_of(build), *_findings(build)]), as_json)
 
 
@@ -45,16 +48,19 @@ def status(
         str | None,
         typer.Option(metavar="AGE", help="Exit with 7 if the build is older: 90s, 30m, 26h or 2d."),
     ] = None,
+    name: Name = "default",
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
     """Show the live build: its age, counts, settings and stage times."""
     limit = None if max_age is None else _seconds_of(max_age)
     with options.opened(db) as store:
-        builds = store.builds()
+        builds = [build for build in store.builds() if build.name == name]
     live = next((build for build in builds if build.live), None)
     if live is None:
-        raise NotBuiltError("There is no build yet. Run `recsim rebuild`.")
+        from recsim.store.tables.builds import missing
+
+        raise missing(name)
     record: dict[str, Any] = _record(live) | {"kept_builds": [build.id for build in builds]}
     show(record, _status_text(live, record), as_json)
     if limit is not None and record["age_seconds"] > limit:
@@ -63,11 +69,19 @@ def status(
 
 
 @commands.command()
-def rollback(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
+def rollback(name: Name = "default", db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     """Make the build before the live one live again."""
     with options.opened(db) as store:
-        build = store.rollback()
+        build = store.rollback(name=name)
     show(_record(build), summary_of(build), as_json)
+
+
+@commands.command()
+def drop(name: str, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
+    """Delete the builds of a name that is no longer needed."""
+    with options.opened(db) as store:
+        store.drop_build(name)
+    show({"dropped": name}, f"Dropped {name}.", as_json)
 
 
 def summary_of(build: "Build") -> str:
@@ -75,9 +89,8 @@ def summary_of(build: "Build") -> str:
     rows = f"{counts['ratings']:,} ratings"
     if "events" in counts:
         rows = f"{counts['events']:,} events, {counts['ratings']:,} user-item pairs"
-    return (
-        f"Build {build.id} is live: {rows}, {counts['users']:,} users, {counts['items']:,} items."
-    )
+    which = f"Build {build.id}" + ("" if build.name == "default" else f" ({build.name})")
+    return f"{which} is live: {rows}, {counts['users']:,} users, {counts['items']:,} items."
 
 
 def _findings(build: "Build") -> list[str]:
@@ -99,6 +112,7 @@ def _findings(build: "Build") -> list[str]:
 def _record(build: "Build") -> dict[str, Any]:
     return {
         "id": build.id,
+        "name": build.name,
         "created": build.created.isoformat(),
         "age_seconds": (datetime.now(UTC) - build.created).total_seconds(),
         "bytes": build.size,

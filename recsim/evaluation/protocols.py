@@ -224,7 +224,8 @@ def _leaks(log: JointLog, targets: JointLog) -> np.ndarray:
         own.time >= first,
     )
     lines = [scrambled(side.pairs()) ^ side.order.astype(np.uint64) for side in (targets, own)]
-    leaks[rows] = is_rated | is_later | ((own.order != ABSENT) & np.isin(lines[1], lines[0]))
+    is_same_line = (own.order != ABSENT) & contains(np.sort(lines[0]), lines[1])
+    leaks[rows] = is_rated | is_later | is_same_line
     return leaks
 
 
@@ -235,7 +236,7 @@ def _in_visits(log: JointLog, test: JointLog) -> np.ndarray:
         lots = side.items.lots()[side.item]
         return scrambled(scrambled(side.visits()) ^ side.time.astype(np.uint64)) ^ lots
 
-    return np.isin(codes(log), codes(test))
+    return contains(np.sort(codes(test)), codes(log))
 
 
 def _sessions(log: JointLog) -> np.ndarray:

@@ -14,14 +14,16 @@ from recsim.serving.outages import OutageDetector
 from recsim.store import schema
 from recsim.store.connections import changes, forking
 from recsim.store.storage import Storage
+from recsim.store.tables import builds
 from recsim.store.tables.builds import Build
 from recsim.store.tables.exclusions import LiveState, live_state
+from recsim.store.tables.experiments import Experiment
 
 _POLL_SECONDS = 0.2
 _OVERDUE_SECONDS = 0.8  # With no check for so long, as in a frozen process, a request makes one.
 _CHECK_SECONDS = 10  # A check that takes longer is given up, and tried on another connection.
 _CHANGES_SECONDS = 5  # More, once the database has answered that there are changes to read.
-_OWN_LOAD_SECONDS = 15  # How long a request waits for a build that its own process published.
+OWN_LOAD_SECONDS = 15  # How long a request waits for a build that its own process published.
 
 
 class BuildWatcher:
@@ -30,7 +32,8 @@ class BuildWatcher:
     The thread starts with the first request, so a server's master process has none when it forks.
     """
 
-    def __init__(self, storage: Storage, timeout: float) -> None:
+    def __init__(self, storage: Storage, timeout: float, name: str) -> None:
+        self.name = name
         self.loaded: LoadedBuild | None = None
         self._timeout, self._storage = timeout, storage
         self._database = database = storage.database.apart()
@@ -59,6 +62,11 @@ class BuildWatcher:
         load = self._load
         return self.outages.outage or self._failure or (load.problem if load else None)
 
+    def experiment(self) -> Experiment | None:
+        """The running one, as of the last check."""
+        found = self._state.experiment if self._state else None
+        return found if found and found.ends > time.time() * 1e6 else None
+
     def current(self) -> LoadedBuild:
         """What a request is answered from."""
         if self._closed.is_set():  # It would go on offering items that have been hidden since.
@@ -68,7 +76,7 @@ class BuildWatcher:
             return loaded
         if problem := self.problem():
             raise NotBuiltError(f"No build could be loaded. {problem}")
-        raise NotBuiltError("There is no build yet. Run `recsim rebuild` or recsim.rebuild().")
+        raise builds.missing(self.name)
 
     def notice_changes(self) -> None:
         """Wait for a change that this process made. Those of others arrive in the background."""
@@ -97,8 +105,8 @@ class BuildWatcher:
             self._database.close()
 
     def _patience_of_a_request(self, build: Build) -> float:
-        if self.loaded is None or build.token == changes.made_live():
-            return _OWN_LOAD_SECONDS
+        if self.loaded is None or changes.made_live(build.token):
+            return OWN_LOAD_SECONDS
         # Nothing has been watched before the first request, however late that comes.
         return 0 if self._polling.locked() else self._timeout
 
@@ -168,7 +176,7 @@ class BuildWatcher:
 
     def _changes(self, erased_since: int | None, timeout: float) -> LiveState:
         self._stalled_from = time.monotonic() + _CHANGES_SECONDS
-        read = self._database.read, live_state, erased_since, self._state
+        read = self._database.read, live_state, erased_since, self._state, self.name
         state = self.outages.ask(_CHANGES_SECONDS * max(1, timeout), *read)
         self._stalled_from = inf  # What is left is this process's own work.
         return state

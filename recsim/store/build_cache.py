@@ -16,7 +16,7 @@ from recsim.runtime.files import replacing
 from recsim.runtime.progress import log
 from recsim.store.connections.database import Database
 from recsim.store.tables import state
-from recsim.store.tables.builds import Build, contents
+from recsim.store.tables.builds import Build, all_live, contents
 
 _WAIT_FOR_COPY_SECONDS = 120
 _ABANDONED_SECONDS = 7 * 24 * 3600
@@ -37,7 +37,7 @@ def load_build(database: Database, build: Build) -> tuple[BuildContents, Callabl
 
 
 def clear_cache(database: Database, keep: Build) -> None:
-    """Remove this machine's copies of the store's other builds."""
+    """Remove this machine's copies of the store's builds that are not live."""
     with suppress(OSError), _sole_copy(database, keep):
         pass
 
@@ -67,16 +67,18 @@ def _mapped(database: Database, build: Build, copy: Path) -> BuildContents:
 
 @contextmanager
 def _sole_copy(database: Database, build: Build) -> Iterator[Path]:
-    """Its path, under a lock. The store's other copies are then removed."""
+    """Its path, under a lock. Copies of the store's builds that are not live are then removed."""
     identity = database.read(state.get, "identity").word  # Random, and fixed for one store.
     folder = Path(os.environ.get("RECSIM_CACHE") or _users_cache(), "builds")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(folder / f"{identity}.lock", timeout=_WAIT_FOR_COPY_SECONDS, mode=0o600):
-        yield (copy := folder / f"{identity}-{build.token}.recsim")
+        yield folder / f"{identity}-{build.token}.recsim"
+        wanted = [build.token, *(own.token for own in database.read(all_live))]
         for path in folder.glob("*.recsim"):
             with suppress(OSError):
                 abandoned = time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
-                if path != copy and (identity in path.name or abandoned):
+                is_wanted = path.stem.removeprefix(f"{identity}-") in wanted
+                if not is_wanted and (identity in path.name or abandoned):
                     path.unlink()
 
 

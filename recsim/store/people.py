@@ -21,6 +21,7 @@ from recsim.store.tables import (
     records,
     searches,
     sessions,
+    shown,
     state,
 )
 
@@ -43,6 +44,7 @@ def merge(connection: sa.Connection, latest: dict[str, int], into: tuple[str, Id
                 keys.delete_among(connection, table.c.user_id, [number])
         connection.execute(schema.erasures.update().filter_by(heir=number).values(heir=heir))
     builds.drop_notes_on(connection, times)
+    shown.hand_over(connection, times, into[0])
     marks = {fingerprint(key): time for key, time in times.items()}
     erasures.record(connection, "user", marks, state.next_revision(connection), heir)
 
@@ -68,6 +70,11 @@ def export_user(storage: Storage, key: str) -> dict[str, Any]:
         found[name].sort(key=itemgetter("time"))
         for row in found[name]:
             row |= {"item": as_given(row["item"], "item"), "time": _in_iso(row["time"])}
+    if keys.can_be_stored(key) and (lists := database.read(shown.of_user, key)):
+        for row in lists:
+            items = [as_given(item, "item") for item in row["items"]]
+            row |= {"items": items, "time": _in_iso(row["time"])}
+        found["shown"] = lists
     return {"user": as_given(key, "user")} | found
 
 

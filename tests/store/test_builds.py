@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import recsim
-from recsim import job
 from recsim.store.connections import changes
 from recsim.store.tables import builds
 from tests.store.helpers import (
@@ -93,9 +92,9 @@ def test_rollback_never_returns_to_a_build_that_was_rolled_back(store):
         store.rollback()
     good, _bad = publish(store), publish(store)
     assert store.rollback() == good
-    assert changes.made_live() == good.token
+    assert changes.made_live(good.token)
     last = publish(store)
-    assert changes.made_live() == last.token
+    assert changes.made_live(last.token)
     database_of(store).write(builds.prune, 2, 7)
     assert kept(store) == [last.id, good.id]
     assert store.rollback() == good
@@ -104,10 +103,10 @@ def test_rollback_never_returns_to_a_build_that_was_rolled_back(store):
 
 
 def test_pruning_and_dropping_spare_the_live_build(store):
-    job._drop_builds_before(database_of(store), 5)
+    database_of(store).write(builds.drop_before, 5)
     made = [publish(store, revision=revision).id for revision in (1, 2, 3, 4)]
     store.rollback(), store.rollback()
-    job._drop_builds_before(database_of(store), 4)
+    database_of(store).write(builds.drop_before, 4)
     assert kept(store) == [made[3], made[1]]
     database_of(store).write(builds.prune, 5, 1e-12)
     assert kept(store) == [made[1]]

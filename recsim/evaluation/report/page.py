@@ -8,13 +8,14 @@ from typing import Any
 
 from recsim.config import load_config
 from recsim.data.activity import UNTIMED
-from recsim.errors import DamagedBuildError, InputError, NotBuiltError
+from recsim.errors import ConfigError, DamagedBuildError, InputError, NotBuiltError
 from recsim.evaluation.report import concerns
 from recsim.evaluation.report.examples import ExamplePages
 from recsim.evaluation.report.survey import LIST_LENGTH, Survey
 from recsim.evaluation.report.words import percent, words_for
 from recsim.evaluation.result import Evaluation
 from recsim.evaluation.run import evaluate
+from recsim.metrics.lift import Lift
 from recsim.ranking.view import BuildView
 from recsim.runtime.extras import require
 from recsim.runtime.files import replacing
@@ -22,6 +23,7 @@ from recsim.store.build_cache import load_build
 from recsim.store.store import Store, storage_of
 from recsim.store.tables.builds import Build
 from recsim.store.tables.exclusions import live_state
+from recsim.store.tables.experiments import Experiment
 
 
 def write_report(store: Store, path: str | os.PathLike[str], *, accuracy: bool = True) -> Path:
@@ -75,6 +77,7 @@ def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
         "list_length": LIST_LENGTH,
         "result": result,
         "why_not": why_not,
+        "experiment": state.experiment and _experiment(store, state.experiment),
         "concerns": worries,
         "notes": concerns.shown_notes(build),
         "reach": reach,
@@ -83,6 +86,18 @@ def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
         "item_pages": examples.for_items(),
         "search_pages": examples.for_searches(),
     }
+
+
+def _experiment(store: Store, experiment: Experiment) -> dict[str, Any] | None:
+    try:
+        table = store.experiment_results(experiment.name)
+    except (ConfigError, InputError):  # Its message may quote a row of the application's table.
+        return None
+    arms = [
+        row | {"name": arm, "lift": Lift(*map(row.get, Lift._fields))}
+        for arm, row in table.to_dict("index").items()
+    ]
+    return {"name": experiment.name, "control": arms[0], "arms": arms[1:], **table.attrs}
 
 
 def _accuracy(store: Store, build: Build) -> tuple[Evaluation | None, str]:
@@ -103,7 +118,8 @@ def _accuracy(store: Store, build: Build) -> tuple[Evaluation | None, str]:
 
 
 def _change(store: Store, build: Build, survey: Survey) -> dict[str, Any] | None:
-    earlier = next((each for each in store.builds() if each.id < build.id), None)
+    namesakes = (each for each in store.builds() if each.name == build.name)
+    earlier = next((each for each in namesakes if each.id < build.id), None)
     if earlier is None:
         return None
     try:

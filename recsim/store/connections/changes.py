@@ -1,9 +1,11 @@
 """Tells this process at once, and without SQL, that a Store changed what may be served."""
 
+from collections import deque
+
 import sqlalchemy as sa
 
 _count = 0
-_made_live: str | None = None
+_made_live: deque[str] = deque(maxlen=32)
 # The application's transactions that hold such a change. SQLAlchemy has no event after a commit.
 _awaited: dict[sa.Transaction, str | None] = {}
 
@@ -18,14 +20,15 @@ def count() -> int:
     return _count
 
 
-def made_live() -> str | None:
-    """The token of the build that this process last published or rolled back to."""
-    return _made_live
+def made_live(token: str) -> bool:
+    """Whether this process lately made that build or experiment live."""
+    return token in _made_live.copy()
 
 
 def announce(live_token: str | None = None) -> None:
-    global _count, _made_live
-    _made_live = live_token or _made_live
+    global _count
+    if live_token:
+        _made_live.append(live_token)
     _count += 1
 
 

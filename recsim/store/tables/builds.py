@@ -193,6 +193,12 @@ def drop(connection: sa.Connection, name: str) -> None:
     _keep_only(connection, connection.scalars(sa.select(builds.c.id).where(builds.c.name != name)))
 
 
+def missing(name: str) -> NotBuiltError:
+    if name == DEFAULT:
+        return NotBuiltError("There is no build yet. Run `recsim rebuild` or recsim.rebuild().")
+    return NotBuiltError(f"There is no {described(name)}. Run `recsim rebuild --name {name}`.")
+
+
 def described(name: str) -> str:
     return "build" if name == DEFAULT else f'build named "{name}"'
 

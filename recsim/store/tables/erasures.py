@@ -17,7 +17,7 @@ from recsim.data.searches import ABSENT
 from recsim.data.times import NO_TIME
 from recsim.store import dialects, schema
 from recsim.store.schema import erasures, events, queries, ratings, searches, users
-from recsim.store.tables import builds, keys, records, state
+from recsim.store.tables import builds, keys, records, shown, state
 
 # With more rows than this, a session is no visit but a placeholder that strangers share.
 _MOST_GUEST_ROWS = 1_000
@@ -48,6 +48,7 @@ def forget(connection: sa.Connection, subject: str, latest: dict[str, int]) -> N
             keys.delete_among(connection, schema.catalogue.c.item_id, key_of)
     if subject == "user":
         builds.drop_notes_on(connection, times)
+    shown.forget(connection, subject, set(times))
     visits = _forget_visits(connection, sorted(sessions - {ABSENT}))
     revision = state.next_revision(connection)
     record(connection, subject, {fingerprint(key): time for key, time in times.items()}, revision)
@@ -149,6 +150,33 @@ class ErasureFilter:
     def keeps(self, codes: np.ndarray, times: np.ndarray) -> np.ndarray:
         erased_at = self._times[codes]
         return (erased_at == NO_TIME) | (times > erased_at)
+
+
+def record_shown(connection: sa.Connection, showings: list[shown.Showing]) -> None:
+    shown.add(connection, _admitted(connection, showings))
+
+
+def _admitted(connection: sa.Connection, showings: list[shown.Showing]) -> list[shown.Showing]:
+    """Lists wait in memory to be recorded, and their users and items may be erased meanwhile."""
+    shown.lock(connection)
+    users = list({showing[0] for showing in showings})
+    times = np.array([showing[1] for showing in showings])
+    items = np.array(list(set().union(*(showing[-1] for showing in showings))), object)
+    is_kept = ErasureFilter(connection, "item", items.tolist()).keeps(
+        np.arange(len(items)), times.min()
+    )
+    if gone := set(items[~is_kept]):
+        showings = [(*own[:5], [key for key in own[5] if key not in gone]) for own in showings]
+    if not (erased := ErasureFilter(connection, "user", users)):
+        return showings
+    code_of = {key: code for code, key in enumerate(users)}
+    codes = [code_of[showing[0]] for showing in showings]
+    kept = zip(showings, codes, erased.keeps(np.array(codes), times).tolist(), strict=True)
+    return [
+        showing if is_own else (erased.heirs[code], *showing[1:])
+        for showing, code, is_own in kept
+        if is_own or code in erased.heirs
+    ]
 
 
 def erased_visits(connection: sa.Connection) -> tuple[np.ndarray, np.ndarray]:

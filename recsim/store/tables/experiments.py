@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from recsim.errors import InputError, NotBuiltError, nearest_hint
+from recsim.errors import InputError, nearest_hint
 from recsim.store.schema import experiments, shown
 from recsim.store.tables import builds, state
 
-_DAY = 86_400_000_000
+DAY = 86_400_000_000
 
 
 class Experiment(NamedTuple):
@@ -22,6 +22,10 @@ class Experiment(NamedTuple):
     ends: int  # When it was stopped, or else when it stops by itself.
     kept_for: int | None  # How long after that what was shown is deleted. None once it is.
 
+    @property
+    def token(self) -> str:
+        return f"experiment {self.name}"
+
     def arm_of(self, user_key: str) -> int:
         """The name is part of the hash, so that each experiment splits the users afresh."""
         text = f"{self.name}\0{user_key}".encode(errors="surrogatepass")
@@ -30,7 +34,7 @@ class Experiment(NamedTuple):
 
 def start(
     connection: sa.Connection, name: str, arms: Sequence[str], days: float, keep_days: float
-) -> None:
+) -> Experiment:
     state.next_revision(connection)
     if other := running(connection):
         raise InputError(f'The experiment "{other.name}" is running. Stop it first.')
@@ -38,7 +42,7 @@ def start(
         raise InputError(f'There has been an experiment "{name}" already. Choose another name.')
     known = [*(build.name for build in builds.all_live(connection)), builds.POPULAR]
     if builds.DEFAULT not in known:
-        raise NotBuiltError("There is no build yet. Run `recsim rebuild` or recsim.rebuild().")
+        raise builds.missing(builds.DEFAULT)
     for arm in arms:
         if arm not in known:
             raise InputError(
@@ -46,8 +50,9 @@ def start(
                 f'To make one, call recsim.rebuild(store, config, name="{arm}").'
             )
     now = state.now()
-    times = {"started": now, "ends": now + int(days * _DAY), "kept_for": int(keep_days * _DAY)}
+    times = {"started": now, "ends": now + int(days * DAY), "kept_for": int(keep_days * DAY)}
     connection.execute(experiments.insert().values(name=name, arms=json.dumps(arms), **times))
+    return named(connection, name)
 
 
 def stop(connection: sa.Connection, name: str) -> None:
@@ -55,6 +60,12 @@ def stop(connection: sa.Connection, name: str) -> None:
     experiment = named(connection, name)
     ends = min(experiment.ends, state.now())
     connection.execute(experiments.update().filter_by(id=experiment.id).values(ends=ends))
+
+
+def drop_build(connection: sa.Connection, name: str) -> None:
+    builds.drop(connection, name)
+    if (experiment := running(connection)) and name in experiment.arms:
+        raise InputError(f'The experiment "{experiment.name}" uses that build. Stop it first.')
 
 
 def listed(connection: sa.Connection, *conditions: Any) -> list[Experiment]:

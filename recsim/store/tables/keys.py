@@ -25,7 +25,9 @@ def can_be_stored(key: str) -> bool:
     """If not, a look-up finds nothing, and the driver would raise on being asked."""
     if len(key) > MAX_ID_BYTES or "\0" in key:
         return False
-    return key.isascii() or key.encode(errors="ignore").decode() == key
+    if key.isascii():
+        return True
+    return len(encoded := key.encode(errors="ignore")) <= MAX_ID_BYTES and encoded.decode() == key
 
 
 def numbers_of(
