@@ -103,6 +103,18 @@ def the_default_ranking(ratings: pd.DataFrame) -> None:
     )
 
 
+def user_neighbours(ratings: pd.DataFrame) -> None:
+    """A default build of this size holds no graph of users, so each call searches."""
+    model = recsim.fit(ratings, {"items": {"measure": "cosine"}, "ratings": False})
+    asked = np.random.default_rng(0).choice(ratings["user"].unique(), CALLS // 3).tolist()
+    calls = {
+        "similar_users": model.similar_users,
+        'recommend(method="users")': lambda user: model.recommend(user, method="users"),
+    }
+    for name, times in zip(calls, latencies(list(calls.values()), asked), strict=True):
+        show(f"Model.{name}, ms", np.median(times) / 1e3, spread(times), at_most=10)
+
+
 def against_similaripy(model: recsim.Model, likes: sparse.csr_matrix) -> None:
     similar = sparse.csr_matrix(model.parts.item_neighbours.neighbours.to_scipy(), copy=True)
     next(model.recommend_all())
@@ -170,6 +182,7 @@ def main() -> None:
     against_implicit(model, likes)
     against_similaripy(model, likes)
     the_default_ranking(films)
+    user_neighbours(films)
     with tempfile.TemporaryDirectory() as folder:
         against_a_plain_query(films, Path(folder))
 

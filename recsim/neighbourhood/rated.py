@@ -35,8 +35,10 @@ def neighbours_of(
     return find_neighbours(matrix.T if side == "items" else matrix, settings, workers)
 
 
-def user_index(ratings: Ratings, liked: np.ndarray, settings: NeighbourSettings) -> dict[str, Any]:
-    return index_users(_matrix_read(ratings, liked, settings), settings)
+def user_index(
+    ratings: Ratings, liked: np.ndarray, settings: NeighbourSettings, workers: Workers
+) -> dict[str, Any]:
+    return index_users(_matrix_read(ratings, liked, settings), settings, workers.local)
 
 
 def estimated_work(side: Side, ratings: Ratings) -> int:

@@ -1,6 +1,5 @@
 """The neighbours of one user, from a history that may be newer than the build."""
 
-import threading
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,8 @@ from recsim.runtime.workers import Workers
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
-def index_users(matrix: Any, settings: NeighbourSettings) -> dict[str, Any]:
+def index_users(matrix: Any, settings: NeighbourSettings, workers: Workers) -> dict[str, Any]:
     """What a `UserIndex` stores."""
-    workers = Workers()
     weighed = weigh(matrix, settings, workers)
     order = longest_first(np.arange(matrix.shape[0]), weighed.rows.lengths())
     index = Index.of(weighed, taken(weighed.rows, order, workers), order, workers)
@@ -48,7 +46,7 @@ class UserIndex:
         self.index = Index(formula, stored["users_by_item"], weights, *users)
         self.ranks, self.item_means = stored["user_ranks"], stored["item_means"]
         self.mean_length = stored["mean_length"]
-        self._threads = threading.local()
+        self._spare: list[Scratch] = []  # As many as there have been requests at once.
 
     def neighbours(
         self, items: np.ndarray, values: np.ndarray, liked: np.ndarray, skip: int
@@ -69,13 +67,16 @@ class UserIndex:
         sizes = Sizes(np.array([float(len(items))]), np.array([squares]), self.mean_length)
         terms, _ = measure.terms(sizes, self.settings)
         k = min(self.settings.k, max(len(self.ranks), 1))
-        if not hasattr(self._threads, "scratch"):
-            self._threads.scratch = Scratch.for_index(self.index, k)
         if measure.binary or self.index.columns.values.dtype == np.float32:
             # Nothing is lost, and the kernel that was compiled for the build then serves.
             values = values.astype(self.index.columns.values.dtype)
         row = Csr(np.array([0, len(items)], np.uint64), items.astype(np.uint32), values)
         own_rank = np.array([self.ranks[skip] if skip >= 0 else -1], np.int64)
         lists = Shortlists.empty(1, k)
-        scan_rows(self.index, row, _ONLY_ROW, own_rank, terms, self._threads.scratch, lists)
+        try:
+            scratch = self._spare.pop()
+        except IndexError:
+            scratch = Scratch.for_index(self.index, k)
+        scan_rows(self.index, row, _ONLY_ROW, own_rank, terms, scratch, lists)
+        self._spare.append(scratch)
         return best_of(lists.keys, k)[1:]

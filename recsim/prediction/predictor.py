@@ -85,7 +85,7 @@ def _fit(
         del residuals
         return content | {"similar_items": find_neighbours(matrix.T, cosine, workers)}
     compared = replace(rated, values=residuals + _TOGETHERNESS)
-    index = user_index(compared, np.ones(len(rated), bool), cosine)
+    index = user_index(compared, np.ones(len(rated), bool), cosine, workers)
     return content | {"residuals": Csr(rated.indptr, rated.indices, residuals)} | index
 
 

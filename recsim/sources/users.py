@@ -4,6 +4,7 @@ import numpy as np
 
 from recsim.arrays.csr import Csr
 from recsim.data.histories import DISLIKE, History
+from recsim.data.ratings import Ratings
 from recsim.data.vocabulary import UNKNOWN
 from recsim.neighbourhood.rated import estimated_work, neighbours_of, user_index
 from recsim.neighbourhood.user_index import UserIndex
@@ -12,7 +13,8 @@ from recsim.runtime.progress import stage
 from recsim.scoring.terms import Scores, Terms
 from recsim.sources.protocol import Content, Core, Part, Source, Training
 
-# It is skipped by default when its multiply-adds pass both of these.
+# By default, the graph is left out when its multiply-adds pass both of these. The index then gives
+# each of its rows on request.
 _MOST_WORK = 5e8
 _MOST_WORK_RATIO = 10
 
@@ -21,14 +23,15 @@ class UserNeighbours(Source):
     explains_by_users = True
 
     def __init__(self, content: Content, core: Core) -> None:
-        self._neighbours, self._index = content["neighbours"], UserIndex(content)
+        self._graph: Csr | None = content.get("neighbours")
+        self._index = UserIndex(content)
         self._built = core.histories
         self._likes = Csr(core.histories.indptr, core.histories.items, content["liked"])
 
     def nearest(self, history: History) -> Scores:
         """The users most like this history, best first."""
-        if self._is_as_built(history):
-            users, scores = self._neighbours.row(history.user)
+        if self._graph is not None and self._is_as_built(history):
+            users, scores = self._graph.row(history.user)
         else:
             assert history.values is not None
             liked = history.levels != DISLIKE
@@ -54,18 +57,16 @@ def fit(data: Training) -> Content | None:
     ratings, liked, settings = data.ratings, data.liked, data.config.users
     if settings is None:
         return None
-    work, item_work = estimated_work("users", ratings), estimated_work("items", ratings)
-    if work > max(_MOST_WORK, _MOST_WORK_RATIO * item_work) and not data.config.asks_for("users"):
-        data.notes.append(
-            f"Skipped the user-user neighbourhood: it is {work / item_work:,.0f} times "
-            "the work of item-item. A [users] table in the config forces it."
-        )
-        return None
     with stage("user neighbours"):
-        graph = neighbours_of("users", ratings, liked, settings, data.workers)
-        index = user_index(ratings, liked, settings)
-    likes = data.core.histories.levels != DISLIKE
-    return {"neighbours": graph, "liked": likes.view(np.uint8)} | index
+        content = user_index(ratings, liked, settings, data.workers)
+        if data.config.asks_for("users") or _is_graph_cheap(ratings):
+            content["neighbours"] = neighbours_of("users", ratings, liked, settings, data.workers)
+    return content | {"liked": (data.core.histories.levels != DISLIKE).view(np.uint8)}
+
+
+def _is_graph_cheap(ratings: Ratings) -> bool:
+    most = max(_MOST_WORK, _MOST_WORK_RATIO * estimated_work("items", ratings))
+    return estimated_work("users", ratings) <= most
 
 
 PART = Part(

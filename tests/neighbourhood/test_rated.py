@@ -104,7 +104,7 @@ def test_a_stored_history_gets_the_graphs_row_live(measure, values):
     settings = NeighbourSettings(measure=measure, k=6)
     with forced("panels, then the scan"):
         graph = neighbours_of("users", ratings, liked, settings, Workers(2))
-    index = UserIndex(user_index(ratings, liked, settings))
+    index = UserIndex(user_index(ratings, liked, settings, Workers(2)))
 
     def live(user):
         return index.neighbours(*history_of(user, ratings, liked), user)
@@ -117,7 +117,8 @@ def test_a_stored_history_gets_the_graphs_row_live(measure, values):
 @pytest.mark.parametrize("measure", ["cosine", "pearson", "jaccard", "tanimoto", "centred_cosine"])
 def test_a_new_history_off_the_rating_scale_gets_exact_scores(measure):
     ratings, liked = mixed_ratings("half stars")
-    index = UserIndex(user_index(ratings, liked, NeighbourSettings(measure=measure, shrinkage=0)))
+    settings = NeighbourSettings(measure=measure, shrinkage=0)
+    index = UserIndex(user_index(ratings, liked, settings, Workers(1)))
     items = np.arange(20, dtype=np.int32)[::-1]
     values = np.random.default_rng(0).normal(100, 300, 20).astype(np.float32)
     newcomer = csr_array((values, items, [0, 20]), shape=(1, len(ratings.items)))
