@@ -13,6 +13,7 @@ NAMES = [
     "accuracy",
     "nights",
     "evaluating",
+    "experiments",
     "toolbox",
 ]
 

@@ -87,7 +87,7 @@ def upgrade() -> None:
         **OPTIONS,
     )
     # Last, so that it commits together with the version number.
-    facts = "('unblocked', 0), ('counts', 0), ('shown_lock', 0)"
+    facts = "('unblocked', 0), ('counts', 0), ('shown_lock', 0), ('catalogue', 0)"
     op.execute(f"INSERT INTO recsim_state (name, number) VALUES {facts}")
 
 

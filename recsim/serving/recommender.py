@@ -97,8 +97,8 @@ class Recommender(ShopQuestions):
         >>> recsim.Recommender(store).arm("ann") in ("default", "popular")
         True
         """
-        experiment, key = self._trial_of(user)
-        return experiment.arms[experiment.arm_of(key)] if experiment else None
+        key, experiment = self._participant(user), self._experiment()
+        return experiment.arms[experiment.arm_of(key)] if key and experiment else None
 
     def status(self) -> Status:
         """The loaded build, its age, anything that is wrong, and counts for your metrics.
@@ -155,17 +155,18 @@ class Recommender(ShopQuestions):
         """A Recommender that was asked for a build by name always answers from that build."""
         return self._watcher.experiment() if self._watcher.name == DEFAULT else None
 
-    def _trial_of(self, user: Id | None) -> tuple[Experiment | None, str]:
-        guests, key = self._view().parts.guests, "" if user is None else key_of(user)
-        takes_part = key and key not in guests and can_be_stored(key)
-        return self._experiment() if takes_part else None, key
+    def _participant(self, user: Id | None) -> str | None:
+        """The key of a user who can be told from others."""
+        loaded = self._watcher.current()
+        key = "" if user is None else key_of(user)
+        return key if key not in loaded.view.parts.guests and can_be_stored(key) else None
 
     def _arm(self, user: Id | None, placement: str) -> Arm | None:
         if not (isinstance(placement, str) and placement and can_be_stored(placement)):
             raise InputError(f'placement={placement!r}: give a short name, such as "home".')
-        experiment, key = self._trial_of(user)
-        others = self._arms.of(self._experiment(), self._timeout)
-        if experiment is None or others is None:
+        key, experiment = self._participant(user), self._experiment()
+        others = self._arms.of(experiment, self._timeout)
+        if not key or experiment is None or others is None:
             return None
         name = experiment.arms[position := experiment.arm_of(key)]
         record = partial(self._recorder.add, key, experiment.id, position, placement)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from recsim.store import dialects
 from recsim.store.schema import experiments, shown
@@ -15,7 +16,6 @@ from recsim.store.tables import keys, state
 Showing = tuple[str, int, int, int, str, list[str]]
 
 _ROWS_A_FETCH = 20_000
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 def add(connection: sa.Connection, showings: Sequence[Showing]) -> None:
@@ -90,3 +90,7 @@ def forget(connection: sa.Connection, subject: str, erased: set[str]) -> None:
             "nonce": sa.bindparam("n"),
         }
         connection.execute(shown.update().filter_by(**own), changes)
+
+
+def _to_json(items: list[str]) -> str:
+    return to_json(items).decode()  # In a quarter of the json module's time.
