@@ -7,6 +7,7 @@ import numpy as np
 
 from recsim.arrays.csr import Csr
 from recsim.data.vocabulary import Vocabulary
+from recsim.queries import section as queries
 from recsim.sources.protocol import Content
 
 _DISLIKE = 255
@@ -55,7 +56,7 @@ def convert(header: dict[str, Any], array_at: Callable[[Any], np.ndarray]) -> di
             sections["ratings"] |= {"residuals": residuals} | _index(raters["index"])
     if related := old["related"]:
         text, signals = related.pop("text"), related.pop("signals")
-        sections["queries"] = (
+        sections["queries"] = queries.from_version_1(
             related.pop("traits")
             | related
             | {f"signal_{name}": value for name, value in signals.items()}

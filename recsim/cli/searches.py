@@ -33,6 +33,13 @@ def related(
 
 
 @commands.command()
+def complete(prefix: str, n: Count = 5, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
+    """Show the searches that a half-typed one may become."""
+    with options.serving(db) as rec:
+        show_list(rec.complete_query(prefix, n), f'Completions of "{prefix}"', as_json)
+
+
+@commands.command()
 def block(
     queries: list[str], undo: Undo = False, db: Db = DEFAULT_DB, as_json: Json = False
 ) -> None:
@@ -40,3 +47,13 @@ def block(
     with options.opened(db) as store:
         (store.unblock_query if undo else store.block_query)(*queries)
     show_done("unblocked" if undo else "blocked", queries, as_json)
+
+
+@commands.command()
+def block_word(
+    words: list[str], undo: Undo = False, db: Db = DEFAULT_DB, as_json: Json = False
+) -> None:
+    """Stop suggesting any search that holds these words, at once."""
+    with options.opened(db) as store:
+        (store.unblock_word if undo else store.block_word)(*words)
+    show_done("unblocked" if undo else "blocked", words, as_json)

@@ -9,6 +9,8 @@ _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e"
     "\u2060-\u2069\ufeff\ud800-\udfff]"
 )
+# The block list holds whole queries, and words behind this mark. No normalised query has a capital.
+WORD_MARK = "Word: "
 
 
 def tidy(text: str) -> str:

@@ -14,11 +14,12 @@ from recsim.data.vocabulary import Vocabulary
 from recsim.metrics.lists import Estimate, estimate
 from recsim.metrics.splits import after_cut
 from recsim.queries.arrays import numbered
-from recsim.queries.fitting import fit_related, read
+from recsim.queries.evidence.links import find_steps
+from recsim.queries.fitting import fit_related
+from recsim.queries.log.tally import rows_of, tally
 from recsim.queries.related import RelatedSearches
-from recsim.queries.signals import find_steps
-from recsim.queries.tally import rows_of, tally
-from recsim.queries.wording import FILLERS, Bags, key_of_query, words
+from recsim.queries.section import read
+from recsim.queries.text.wording import FILLERS, Bags, key_of_query, words
 from recsim.runtime.workers import Workers
 
 MOST_CASES = 10_000

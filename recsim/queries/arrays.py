@@ -3,9 +3,12 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsim.arrays.csr import row_of_entries
+from recsim.arrays.csr import Csr, row_of_entries
 from recsim.arrays.sorting import descending
+from recsim.neighbourhood.products import largest_of_product
 from recsim.runtime.compiled import step
+from recsim.runtime.workers import Workers
+from recsim.similarity.bags import with_values
 
 
 def numbered(texts: list[str]) -> tuple[list[str], np.ndarray]:
@@ -30,6 +33,17 @@ def heaviest(matrix: csr_array, count: int) -> csr_array:
     last = np.minimum(matrix.indptr[:-1] + count, matrix.indptr[1:]) - 1
     keep = key <= np.sort(key)[last[rows]]
     return from_entries(matrix.data[keep], rows[keep], matrix.indices[keep], matrix.shape)
+
+
+def row_shares(matrix: csr_array, prior: float = 0) -> csr_array:
+    """Each entry over its row's sum, plus the prior."""
+    totals = matrix.sum(axis=1, dtype=np.float64)[row_of_entries(matrix.indptr)]
+    return with_values(matrix, (matrix.data / (totals + prior)).astype(np.float32))
+
+
+def top_of_product(left: csr_array, right: csr_array, k: int, workers: Workers) -> Csr:
+    """Each row's k largest entries, largest first."""
+    return largest_of_product(Csr.of(left), Csr.of(right), np.ones(right.shape[1]), k, workers)
 
 
 @step

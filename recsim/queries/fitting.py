@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,44 +14,96 @@ from recsim.arrays.csr import Csr, row_of_entries
 from recsim.arrays.sorting import descending, group, run_starts
 from recsim.clustering.spherical import spherical_kmeans
 from recsim.config.queries import QuerySettings
+from recsim.data.future import believable
 from recsim.data.searches import ABSENT, SearchLog
 from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
+from recsim.queries import section
 from recsim.queries.arrays import numbered
-from recsim.queries.guards import notes_on, shown_queries, shown_spellings
+from recsim.queries.evidence.learning import learn_gains
+from recsim.queries.evidence.links import NO_FOLD, Paths
+from recsim.queries.evidence.signals import (
+    Clicks,
+    count_clicks,
+    number_phrases,
+    own_words,
+    title_words,
+)
+from recsim.queries.evidence.similar import (
+    COSINES,
+    Candidates,
+    Flows,
+    QueryVectors,
+    choose_neighbours,
+)
+from recsim.queries.log.families import find_families
+from recsim.queries.log.guards import notes_on, shown_queries, shown_spellings
+from recsim.queries.log.tally import Searches, rows_of, tally
 from recsim.queries.ranking import ANY_CLUSTER, Traits
-from recsim.queries.related import RelatedSearches
-from recsim.queries.signals import Clicks, count_clicks, title_words, visit_links
-from recsim.queries.similar import QueryVectors, similar_queries
-from recsim.queries.spelling import Speller, find_slips
-from recsim.queries.tally import rows_of, tally
-from recsim.queries.text_index import Lookup, TextIndex
-from recsim.queries.wording import Bags, variant_key, words
+from recsim.queries.related import CLICKS, TEXT, TITLES, VISITS
+from recsim.queries.text.completion import Completions
+from recsim.queries.text.nearest import TextIndex
+from recsim.queries.text.ngrams import Trigrams
+from recsim.queries.text.spelling import find_slips
+from recsim.queries.text.wording import Bags, beginnings, tokens, variant_key, words_in
 from recsim.runtime.progress import stage
 from recsim.runtime.workers import Workers
 from recsim.similarity.bags import unit_rows
-from recsim.sources.protocol import Content, Core, Part, Training
+from recsim.sources.protocol import Content, Part, Training
 
 MOST_CLUSTERED = 40_000
-# The names under which these are stored.
-_SIGNALS = ("rows", "ends", "weights")
-_SPELLER = ("words", "usage", "hashes", "owners")
-_LOOKUP = ("rarity", "vectors", "champions", "is_odd")
+# Each signal: the part of a similarity in which it is shown, and its worth until that is learned.
+_SIGNALS = {
+    "clicks": (CLICKS, 1.0),
+    "titles": (TITLES, 1.0),
+    "words": (TEXT, 1.0),
+    "next": (VISITS, 4.0),
+    "pooled_next": (VISITS, 4.0),
+    "related_items": (CLICKS, 4.0),
+}
+_PART_OF, _WORTH = map(np.array, zip(*_SIGNALS.values(), strict=True))
 
 Result = TypeVar("Result")
 
 
 class _Shown(NamedTuple):
-    """What the log says of the queries that pass the guards."""
+    """What the log says of the queries that pass the guards. A head holds its family's counts."""
 
     texts: list[str]
-    words: list[list[str]]
     spellings: list[str]
+    tokens: list[list[str]]
+    words: list[list[str]]
+    keys: list[str]
+    key_of: np.ndarray
+    head: np.ndarray  # By query: its family's head.
+    own_votes: np.ndarray  # Each variant's own.
     votes: np.ndarray
+    fresh_votes: np.ndarray
     support: np.ndarray
     clicks: Clicks
-    visits: csr_array
     summary: dict[str, Any]
+
+
+def fit(data: Training) -> Content | None:
+    if not ((settings := data.config.queries) and data.searches):
+        return None
+    titles, items = list(data.columns.get("title", ())) or None, data.core.items
+    neighbours = data.fitted["items"]["neighbours"] if len(data.with_guests[0]) else None
+    with stage("related searches"):
+        content = fit_related(
+            data.searches, items, titles, settings, data.blocked, data.workers, neighbours
+        )
+    data.notes.extend(content["notes"])
+    return content
+
+
+PART = Part(
+    "queries",
+    fit,
+    section.read,
+    "related searches. It needs a query log, and no `queries = false`",
+    version=2,
+)
 
 
 def fit_related(
@@ -60,87 +113,91 @@ def fit_related(
     settings: QuerySettings,
     blocked: frozenset[str],
     workers: Workers,
+    item_neighbours: Csr | None = None,
 ) -> Content:
-    """`items` holds every clicked item, and `titles` goes by its positions."""
+    """`items` holds every clicked item. `titles` and `item_neighbours` go by its positions."""
+    log = replace(log, time=believable(log.time))
     if (since := settings.window_start()) is not None:
         log = rows_of(log, (log.time >= since) | (log.time == NO_TIME))
-    if not log.count.all():  # An item that was shown, and clicked 0 times.
-        log = replace(log, item=np.where(log.count > 0, log.item, ABSENT))
+    item = np.append(items.positions(log.item_keys), np.int32(ABSENT))[log.item]
+    item[log.count == 0] = ABSENT  # It was shown, and clicked 0 times.
     titled = _meanwhile(workers, lambda: Bags.of_titles(titles or []))
-    shown = _read(log, items, settings, blocked, workers)
-    typed, clicked, misspelt = _corrected_words(shown, titled(), workers.local)
-    text = _meanwhile(workers, lambda: TextIndex.of(typed, clicked, shown.votes))
-    signals = QueryVectors.of(
-        [shown.clicks.linking, clicked.counts, shown.visits],
-        [settings.clicks_weight, settings.titles_weight, settings.visits_weight],
+    shown, searches = _read(replace(log, item=item), len(items), settings, blocked)
+    stands_for = shown.head
+    searchers = (shown.votes[stands_for] * (settings.min_users > 1)).astype(np.float32)
+    clicks = shown.clicks.linking
+    found_paths = _meanwhile(
+        workers, partial(Paths.of, searches, clicks, item_neighbours, searchers)
     )
-    popularity = np.log1p(shown.votes) / np.log1p(shown.votes.max(initial=1))
-    popularity = np.where(misspelt, 0, popularity).astype(np.float32)
-    graph = similar_queries(signals, popularity, settings, workers)
-    labels = _clusters(signals.matrix(), graph, settings.clusters, workers.local)
-    keys, family = numbered(list(map(variant_key, shown.texts, shown.words)))
-    by_family = group(family, descending(popularity)).order
-    spellings, spelling_of = Vocabulary.of(shown.spellings)
+    del item, searches
+
+    typed, clicked, misspelt = _corrected_words(shown, titled(), workers.local)
+    popularity = _popularity(shown.fresh_votes, shown.votes) * ~misspelt
+    weights = np.array(
+        [
+            settings.clicks_weight,
+            settings.titles_weight,
+            settings.visits_weight,
+            settings.text_weight,
+        ]
+    )[_PART_OF]
+    described = [
+        unit_rows(clicks).astype(np.float32),
+        clicked.counts,
+        _own_words(shown, typed, workers),
+    ]
+    vectors = QueryVectors.of(described, weights[:COSINES].tolist())
+    del described
+    text = _meanwhile(workers, partial(TextIndex.of, typed, clicked, shown.own_votes))
+    del clicked
+    candidates, paths = Candidates.of(vectors, popularity, settings.k, workers), found_paths()
+    flows = paths.flows(slice(None), NO_FOLD, workers)
+    gains, shares, cases = _gains(candidates, paths, flows, weights, workers)
+    neighbours = choose_neighbours(
+        candidates, flows, gains, clicks.sum(axis=1), searchers, settings, workers
+    )
+    del candidates
+    begun = list(map(beginnings, shown.texts, shown.tokens))
+    completions = _meanwhile(workers, partial(Completions.of, begun, popularity[stands_for]))
+    labels = _clusters(vectors.matrix(), neighbours.related, settings.clusters, workers.local)
+
     summary = shown.summary | {
         "misspelt": int(misspelt.sum()),
-        "with_neighbours": int(np.count_nonzero(np.diff(graph.indptr))),
+        "with_neighbours": int(np.count_nonzero(neighbours.related.lengths()[stands_for])),
         "clusters": int(labels.max(initial=-1)) + 1,
+        "learned_from": cases,
+        "weights": dict(zip(_SIGNALS, shares.round(3).tolist(), strict=True)),
     }
-    speller, lookup = (index := text()).speller, index.lookup
+    by_key = group(shown.key_of, descending(shown.own_votes)).order
+    spellings, spelling_of = Vocabulary.of(shown.spellings)
+    support, index = shown.support.astype(np.float32), text()
+    traits = Traits(
+        popularity, support, stands_for, labels, neighbours.meaning, searchers, stands_for
+    )
     return {
         "settings": settings.model_dump(mode="json"),
         "queries": Vocabulary.of(shown.texts)[0],
         "spellings": spellings,
         "spelling_of": spelling_of,
-        "families": Vocabulary.of(keys)[0],
-        "head_of": by_family[run_starts(family[by_family])],
-        "popularity": popularity,
-        "support": shown.support.astype(np.float32),
-        "family": family,
-        "cluster": labels,
-        "graph": graph,
+        "keys": Vocabulary.of(shown.keys)[0],
+        "key_of": shown.key_of,
+        "head_of": stands_for[by_key[run_starts(shown.key_of[by_key])]],
+        "graph": neighbours.related,
+        "alike": neighbours.alike,
+        "gains": gains,
+        "part_of": _PART_OF,
         "clicks": Csr.of(shown.clicks.shares),
+        "similar_items": paths.similar_items(workers) if item_neighbours is None else None,
         "summary": summary,
         "notes": notes_on(summary, settings, log),
-        **{f"signal_{name}": getattr(signals, name) for name in _SIGNALS},
-        **{f"speller_{name}": getattr(speller, name) for name in _SPELLER},
-        **{f"text_{name}": getattr(lookup, name) for name in _LOOKUP},
-    }
-
-
-def fit(data: Training) -> Content | None:
-    if not ((settings := data.config.queries) and data.searches):
-        return None
-    titles, items = list(data.columns.get("title", ())) or None, data.core.items
-    with stage("related searches"):
-        content = fit_related(data.searches, items, titles, settings, data.blocked, data.workers)
-    data.notes.extend(content["notes"])
-    return content
-
-
-def read(content: Content, core: Core | None = None) -> RelatedSearches:
-    def stored(prefix: str, *names: str) -> list[Any]:
-        return [content[prefix + name] for name in names]
-
-    plain = "queries spellings spelling_of families head_of graph clicks summary notes"
-    return RelatedSearches(
-        settings=QuerySettings(**content["settings"]),
-        traits=Traits(*stored("", "popularity", "support", "family", "cluster")),
-        signals=QueryVectors(*stored("signal_", *_SIGNALS)),
-        text=TextIndex(Speller(*stored("speller_", *_SPELLER)), Lookup(*stored("text_", *_LOOKUP))),
-        **{name: content[name] for name in plain.split()},
-    )
-
-
-PART = Part(
-    "queries", fit, read, "related searches. It needs a query log, and no `queries = false`"
-)
+    } | section.members(traits, vectors, flows, index, completions())
 
 
 def _meanwhile(workers: Workers, job: Callable[[], Result]) -> Callable[[], Result]:
     """Start a job on a second thread, if one is allowed. Returns what gives its result."""
     if workers.threads == 1:
-        return job
+        result = job()
+        return lambda: result
     pool = ThreadPoolExecutor(1, "recsim")
     future = pool.submit(job)
     pool.shutdown(wait=False)
@@ -148,53 +205,101 @@ def _meanwhile(workers: Workers, job: Callable[[], Result]) -> Callable[[], Resu
 
 
 def _read(
-    log: SearchLog,
-    items: Vocabulary,
-    settings: QuerySettings,
-    blocked: frozenset[str],
-    workers: Workers,
-) -> _Shown:
-    """Nothing about a query that is held back gets past this function, except that it counts."""
+    log: SearchLog, items: int, settings: QuerySettings, blocked: frozenset[str]
+) -> tuple[_Shown, Searches]:
+    """No text of a query that is held back gets past this function."""
     counted = tally(log, settings)
     shown, held_back = shown_queries(counted, settings, blocked)
-    position = np.full(len(counted.texts), UNKNOWN, np.int32)
-    position[shown] = np.arange(len(shown))
-    rows = counted.rows._replace(query=position[counted.rows.query])
-    searches = counted.searches._replace(query=position[counted.searches.query])
-    item = np.append(items.positions(log.item_keys), np.int32(ABSENT))[log.item]
-    votes, guarded = counted.votes[shown], settings.min_users > 1
-    clicks = _meanwhile(
-        workers, lambda: count_clicks(rows, item, (len(shown), len(items)), guarded)
-    )
     texts = [counted.texts[at] for at in shown.tolist()]
-    return _Shown(
-        texts=texts,
-        visits=visit_links(searches, votes, guarded),
-        spellings=shown_spellings(log, counted, shown, settings.min_users),
-        words=list(map(words, texts)),
-        votes=votes,
-        support=counted.support[shown],
-        clicks=clicks(),
-        summary={
-            "rows": len(log),
-            "queries": len(shown) + sum(held_back.values()),
-            "kept": len(shown),
-            "held_back": held_back,
-        },
+    typed = list(map(tokens, texts))
+    words = list(map(words_in, texts, typed))
+    keys, key_of = numbered(list(map(variant_key, texts, words)))
+
+    def positions(of_shown: np.ndarray) -> np.ndarray:
+        position = np.full(len(counted.texts), UNKNOWN, np.int32)
+        position[shown] = of_shown
+        return position
+
+    def clicks_of(of_shown: np.ndarray) -> Clicks:
+        rows = counted.rows._replace(query=positions(of_shown)[counted.rows.query])
+        return count_clicks(rows, log, (len(shown), items), settings)
+
+    def own_clicks(wanted: np.ndarray) -> csr_array:
+        return clicks_of(np.where(wanted, np.arange(len(shown)), UNKNOWN)).linking
+
+    votes = counted.votes[shown]
+    head = find_families(texts, words, key_of, votes, own_clicks)
+
+    def pooled(values: np.ndarray) -> np.ndarray:
+        return np.bincount(head, values, len(shown))
+
+    summary = {
+        "rows": len(log),
+        "queries": len(shown) + sum(held_back.values()),
+        "kept": len(shown),
+        "held_back": held_back,
+    }
+    found = _Shown(
+        texts,
+        shown_spellings(log, counted, shown, settings.min_users),
+        typed,
+        words,
+        keys,
+        key_of,
+        head,
+        own_votes=votes,
+        votes=pooled(votes),
+        fresh_votes=pooled(counted.fresh_votes[shown]),
+        support=pooled(votes * counted.support[shown]) / pooled(votes).clip(1),
+        clicks=clicks_of(head),
+        summary=summary,
     )
+    return found, counted.searches._replace(query=positions(head)[counted.searches.query])
+
+
+def _popularity(fresh_votes: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """All the log's votes, shared out as the recent ones are, on a logarithmic scale."""
+    logs = np.log1p(fresh_votes * (votes.sum() / (fresh_votes.sum() or 1)))
+    return (logs / (logs.max(initial=0) or 1)).astype(np.float32)
 
 
 def _corrected_words(
     shown: _Shown, titled: Bags, workers: Workers
 ) -> tuple[Bags, Bags, np.ndarray]:
     """By query: its words, its clicked titles' words, and whether it is misspelt."""
-    typed, clicks = Bags.of(shown.words), shown.clicks.linking
+    typed, clicks = Bags.of(shown.words), unit_rows(shown.clicks.linking).astype(np.float32)
     if not (titled.words and clicks.nnz):
-        return typed, Bags.of([[]] * len(shown.texts)), np.zeros(len(shown.texts), bool)
-    slips = find_slips(typed, shown.votes, clicks, titled)
+        titled = Bags.of([])
+    slips = find_slips(typed, shown.own_votes, clicks, titled)
     misspelt = typed.counts @ np.array([word in slips for word in typed.words]) > 0
     typed, titled = (side.renamed(lambda word: slips.get(word, word)) for side in (typed, titled))
+    if not titled.words:
+        return typed, Bags.of([[]] * len(shown.texts)), misspelt
     return typed, title_words(clicks, titled, workers), misspelt
+
+
+def _own_words(shown: _Shown, typed: Bags, workers: Workers) -> csr_array:
+    alike = Trigrams.of(typed.words, typed.counts.T @ shown.own_votes).alike(typed.words, workers)
+    phrases = Bags.of(list(map(number_phrases, shown.words)))
+    return own_words(typed, alike, phrases, shown.votes > 0)
+
+
+def _gains(
+    candidates: Candidates, paths: Paths, flows: Flows, weights: np.ndarray, workers: Workers
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """By signal, its gain and its share of a similarity; and the steps that were learned from."""
+    scales = np.append(candidates.vectors.weights, [len(flow.values) > 0 for flow in flows])
+    is_used = (scales > 0) & (weights > 0)
+    scales[~is_used] = 1
+
+    def compare(queries: np.ndarray, without: int) -> tuple[np.ndarray, np.ndarray]:
+        others, signals = candidates.compare(queries, paths.flows(queries, without, workers))
+        return others, signals * is_used
+
+    gains, cases = learn_gains(_WORTH * is_used / scales, paths, compare, candidates.popularity)
+    shares = gains * scales * weights
+    shares /= shares.sum() or 1
+    return shares / scales, shares, cases
 
 
 def _clusters(vectors: csr_array, graph: Csr, wanted: int | None, workers: Workers) -> np.ndarray:

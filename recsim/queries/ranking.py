@@ -1,13 +1,16 @@
 """From candidates to a list: score = similarity^(1 - w) x popularity^w x support^s."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from recsim.queries.arrays import bisect
-from recsim.runtime.compiled import kernel, step
+from recsim.data.vocabulary import UNKNOWN
+from recsim.runtime.compiled import kernel
 
 ANY_CLUSTER = -1
+MOST_REWORDINGS, AMONG = 2, 5
+
+Count = TypeVar("Count", float, np.ndarray)
 
 
 class Traits(NamedTuple):
@@ -17,57 +20,66 @@ class Traits(NamedTuple):
     support: np.ndarray  # float32 in [0, 1]
     family: np.ndarray  # int32, equal for variants
     cluster: np.ndarray  # int32
+    meaning: np.ndarray  # int32, equal for queries that only reword each other
+    searchers: np.ndarray  # float32, of its family; 0 where `min_users` doesn't guard the log
+    stands_for: np.ndarray  # int32: the variant that holds its family's evidence
+
+
+def backing_for(searchers: Count) -> Count:
+    """The searchers that a suggestion needs, by the input's: 5 for 625, and 20 for 10,000."""
+    return searchers**0.5 / 5  # type: ignore[no-any-return]
 
 
 @kernel
 def rank(
     traits: Traits,
+    blocked: np.ndarray,
     candidates: np.ndarray,
     similarity: np.ndarray,
     own_family: int,
-    blocked_families: np.ndarray,
+    own_meaning: int,
     cluster: int,
-    popularity_weight: float,
-    support_weight: float,
+    least_searchers: float,
+    powers: tuple[float, float, float],
+    most_rewordings: int,
     n: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best n candidates, one a family, and their scores. Ties go to the lower position."""
-    n = min(n, len(candidates))
-    best, scores = np.empty(n + 1, np.int32), np.empty(n + 1, np.float32)
-    count = 0
-    for candidate in range(len(candidates)):
-        query = candidates[candidate]
-        family = traits.family[query]
-        if family == own_family or is_among(blocked_families, family):
-            continue
-        if cluster != ANY_CLUSTER and traits.cluster[query] != cluster:
-            continue
-        blend = similarity[candidate] ** np.float32(1 - popularity_weight)
-        blend *= traits.popularity[query] ** np.float32(popularity_weight)
-        if support_weight:
-            blend *= traits.support[query] ** np.float32(support_weight)
-        score = np.float32(blend)
-        # Take the place of the family's entry if it has one, or else a new place at the end.
-        at = 0
-        while at < count and traits.family[best[at]] != family:
-            at += 1
-        if at == count:
-            count = min(count + 1, n)
-        elif not _beats(score, query, scores[at], best[at]):
-            continue
-        while at and _beats(score, query, scores[at - 1], best[at - 1]):
-            best[at], scores[at] = best[at - 1], scores[at - 1]
-            at -= 1
-        best[at], scores[at] = query, score
-    return best[:count], scores[:count]
+    """The best n candidates, one a family, and their scores. Ties go to the lower position.
 
+    `powers` are those of the similarity, the popularity and the support.
+    """
+    size = len(candidates)
+    scores, rewords = np.empty(size, np.float32), np.empty(size, np.bool_)
+    for at in range(size):
+        query = candidates[at]
+        score = similarity[at] ** np.float32(powers[0])
+        score *= traits.popularity[query] ** np.float32(powers[1])
+        if powers[2]:
+            score *= traits.support[query] ** np.float32(powers[2])
+        is_out = blocked[query] or traits.family[query] == own_family
+        is_out |= cluster != ANY_CLUSTER and traits.cluster[query] != cluster
+        scores[at] = -1 if is_out or traits.searchers[query] < least_searchers else score
+        rewords[at] = traits.meaning[query] == own_meaning
 
-@step
-def _beats(score: np.float32, query: int, other_score: np.float32, other: int) -> bool:
-    return bool(score > other_score or (score == other_score and query < other))
-
-
-@step
-def is_among(ascending: np.ndarray, value: int) -> bool:
-    at = bisect(ascending, value, 0, len(ascending))
-    return at < len(ascending) and ascending[at] == value
+    best, best_scores = np.empty(size, np.int32), np.empty(size, np.float32)
+    count = rewordings = 0
+    while count < n:
+        if count % AMONG == 0:
+            rewordings = 0
+        # Past their quota, rewordings make room for whatever else there is.
+        is_full, chosen = rewordings >= most_rewordings, UNKNOWN
+        chosen_key = False, np.float64(-1), np.int64(0)
+        for at in range(size):
+            key = not (is_full and rewords[at]), np.float64(scores[at]), -np.int64(candidates[at])
+            if scores[at] >= 0 and key > chosen_key:
+                chosen, chosen_key = at, key
+        if chosen == UNKNOWN:
+            break
+        query, score = candidates[chosen], scores[chosen]
+        best[count], best_scores[count] = query, score
+        count, rewordings = count + 1, rewordings + rewords[chosen]
+        for at in range(size):
+            if scores[at] > score or traits.family[candidates[at]] == traits.family[query]:
+                scores[at] = -1
+            rewords[at] |= traits.meaning[candidates[at]] == traits.meaning[query]
+    return best[:count], best_scores[:count]

@@ -1,8 +1,7 @@
 """The questions that a build answers about searches."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -16,13 +15,19 @@ from recsim.data.scored import Scored
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.errors import InputError, NotBuiltError
 from recsim.limits import MAX_QUERY_CHARACTERS
-from recsim.queries.ranking import ANY_CLUSTER, Traits, rank
-from recsim.queries.similar import QueryVectors
-from recsim.queries.text_index import TextIndex
-from recsim.queries.wording import key_of_query, variant_key, words
+from recsim.queries.blocks import BlockedQueries
+from recsim.queries.evidence.similar import LEAST_FLOW, Flows, QueryVectors
+from recsim.queries.ranking import AMONG, ANY_CLUSTER, MOST_REWORDINGS, Traits, backing_for, rank
+from recsim.queries.text.completion import Completions, readings
+from recsim.queries.text.nearest import TextIndex
+from recsim.queries.text.wording import Fold, beginnings, tokens, variant_key, words
 
 QUERIES_FOR_ITEMS = 10
 NEIGHBOURS_SHARE = 0.5  # What all the neighbours' clicks may weigh, beside the query's own.
+PARTS = CLICKS, TITLES, VISITS, TEXT = range(4)  # Of a similarity, as `ScoreParts` has them.
+
+_NOTHING: frozenset[str] = frozenset()
+_SPARE_COMPLETIONS = 10
 
 
 class ScoreParts(NamedTuple):
@@ -30,9 +35,9 @@ class ScoreParts(NamedTuple):
 
     score: float
     similarity: float  # The sum of the next four.
-    clicks: float
+    clicks: float  # On the same items, and on related ones.
     titles: float
-    visits: float
+    visits: float  # Steps from this query, and from the items that it leads to.
     text: float
     popularity: float
     support: float
@@ -44,7 +49,7 @@ class QueryCluster(NamedTuple):
     queries: list[str]  # The most popular first.
 
 
-class _Candidates(NamedTuple):
+class _Found(NamedTuple):
     queries: np.ndarray
     similarity: np.ndarray
     via: np.ndarray | None  # None for a known query's own neighbours.
@@ -60,13 +65,21 @@ class RelatedSearches:
     queries: Vocabulary  # Normalised.
     spellings: Vocabulary
     spelling_of: np.ndarray  # int32 by query
-    families: Vocabulary  # Variant keys.
-    head_of: np.ndarray  # int32 by family: its most popular query.
+    fold: Fold
+    keys: Vocabulary  # Variant keys.
+    key_of: np.ndarray  # int32 by query
+    head_of: np.ndarray  # int32 by key: the query that stands for it.
     traits: Traits
-    graph: Csr
+    graph: Csr  # Each query's related queries, with their similarities.
+    alike: Csr  # Those that look for the same things.
     signals: QueryVectors
+    flows: Flows
+    gains: np.ndarray  # By signal. A similarity is the sum of each signal times its gain.
+    part_of: np.ndarray  # By signal: the one of PARTS in which it is shown.
     clicks: Csr  # Queries x items: shares.
+    similar_items: Csr | None  # Where a build has nothing else to find them by.
     text: TextIndex
+    completions: Completions
     summary: dict[str, Any]
     notes: list[str]
 
@@ -75,7 +88,7 @@ class RelatedSearches:
         query: str,
         n: int,
         *,
-        blocked: frozenset[str] = frozenset(),
+        blocked: frozenset[str] = _NOTHING,
         popularity_weight: float | None = None,
         support_weight: float | None = None,
         same_cluster: bool | None = None,
@@ -92,14 +105,20 @@ class RelatedSearches:
         query: str,
         suggestion: str,
         *,
-        blocked: frozenset[str] = frozenset(),
+        blocked: frozenset[str] = _NOTHING,
         popularity_weight: float | None = None,
         support_weight: float | None = None,
         same_cluster: bool | None = None,
     ) -> ScoreParts | None:
         """The parts of a suggestion's score, or None if it is not one for this query."""
         found, best, scores = self._ranked(
-            query, len(self.queries), blocked, popularity_weight, support_weight, same_cluster
+            query,
+            len(self.queries),
+            blocked,
+            popularity_weight,
+            support_weight,
+            same_cluster,
+            AMONG,
         )
         other = self.queries.position(_cleaned(suggestion))
         if other not in best:
@@ -107,30 +126,48 @@ class RelatedSearches:
         at = (found.queries == other).argmax()
         similarity = float(found.similarity[at])
         if found.via is None:
-            via, parts = None, [*self.signals.parts(found.anchor, other).tolist(), 0.0]
+            via, parts = None, self._parts(found.anchor, other)
         else:
-            via, parts = self._shown([found.via[at]])[0], [0.0, 0.0, 0.0, similarity]
-        clicks, titles, visits, text = parts
+            via, parts = self._shown([found.via[at]])[0], np.equal(PARTS, TEXT)
+        clicks, titles, visits, text = (similarity * parts / parts.sum()).tolist()
         score = scores[best == other].item()
         popularity, support = self.traits.popularity.item(other), self.traits.support.item(other)
         return ScoreParts(score, similarity, clicks, titles, visits, text, popularity, support, via)
 
+    def complete(self, prefix: str, n: int, *, blocked: frozenset[str] = _NOTHING) -> list[Scored]:
+        text = _cleaned(prefix)
+        if not (n and (typed := beginnings(text, tokens(text, self.fold)))):
+            return []
+        barred, is_open = self._blocked.mask(blocked), not prefix[-1].isspace()
+        for attempt, slips in readings(typed):
+            best, scores = self.completions.complete(
+                attempt, is_open, self.traits, barred, slips, n + _SPARE_COMPLETIONS
+            )
+            if len(best):
+                return self._backed(
+                    best.tolist(),
+                    scores.tolist(),
+                    "text" if slips or attempt != typed else "queries",
+                    n,
+                )
+        return []
+
     def item_scores(
-        self, query: str, *, blocked: frozenset[str] = frozenset()
+        self, query: str, *, blocked: frozenset[str] = _NOTHING
     ) -> tuple[np.ndarray, np.ndarray, str]:
-        """The items that the searchers of this query and of its neighbours clicked, ascending."""
-        text, barred = _cleaned(query), self._barred(blocked)
+        """The items that the searchers of this query and of those like it clicked, ascending."""
+        text, barred = _cleaned(query), self._blocked.mask(blocked)
         own = self._position(text, barred)
         if own != UNKNOWN:
-            queries, weights = self._strongest(self._neighbours(own), barred)
+            queries, weights = self._strongest(self._neighbours(own, self.alike), barred)
             weights *= NEIGHBOURS_SHARE / max(weights.sum(), 1)
             items, scores = self._clicked(np.append(own, queries), np.append(1, weights))
             if len(items):
                 return items, scores, "queries"
-        queries, weights = self._strongest(self._by_text(text, barred), barred)
+        queries, weights = self._strongest(self._by_text(text, self.alike, barred), barred)
         return *self._clicked(queries, weights / max(weights.sum(), 1)), "text"
 
-    def clusters(self, *, blocked: frozenset[str] = frozenset()) -> list[QueryCluster]:
+    def clusters(self, *, blocked: frozenset[str] = _NOTHING) -> list[QueryCluster]:
         """The clusters, largest first. A query that nothing describes is in none."""
         self._need_clusters()
         queries = self._offered(blocked)
@@ -141,17 +178,18 @@ class RelatedSearches:
         members.pop(ANY_CLUSTER, None)
         return sorted(map(QueryCluster._make, members.items()), key=lambda c: (-len(c.queries), c))
 
-    def vectors(self, *, blocked: frozenset[str] = frozenset()) -> tuple[csr_array, list[str]]:
+    def vectors(self, *, blocked: frozenset[str] = _NOTHING) -> tuple[csr_array, list[str]]:
         """A sparse row for each query that can be suggested, and the queries."""
         queries = self._offered(blocked)
         return self.signals.matrix()[queries], self._shown(queries.tolist())
 
-    def most_popular(self, n: int, *, blocked: frozenset[str] = frozenset()) -> list[str]:
+    def most_popular(self, n: int, *, blocked: frozenset[str] = _NOTHING) -> list[str]:
         return self._shown(self._offered(blocked)[:n].tolist())
 
     def warm_up(self) -> None:
         for query in (*self.queries.keys(range(min(len(self.queries), 1))), "warm up"):
             self.related(query, 1)
+        self.complete("warm up", 1)
 
     def _ranked(
         self,
@@ -161,54 +199,80 @@ class RelatedSearches:
         popularity_weight: float | None,
         support_weight: float | None,
         same_cluster: bool | None,
-    ) -> tuple[_Candidates, np.ndarray, np.ndarray]:
+        most_rewordings: int = MOST_REWORDINGS,
+    ) -> tuple[_Found, np.ndarray, np.ndarray]:
         settings = self.settings
         popularity = _weight("popularity_weight", popularity_weight, settings.popularity_weight)
         support = _weight("support_weight", support_weight, settings.support_weight)
         if within := settings.same_cluster if same_cluster is None else same_cluster:
             self._need_clusters()
-        text, barred = _cleaned(query), self._barred(blocked)
+        text, barred, traits = _cleaned(query), self._blocked.mask(blocked), self.traits
+        powers = 1 - popularity, popularity, support
 
-        def best_of(found: _Candidates) -> tuple[_Candidates, np.ndarray, np.ndarray]:
-            clustered = within and found.anchor != UNKNOWN
-            cluster = self.traits.cluster.item(found.anchor) if clustered else ANY_CLUSTER
-            queries, similarity, _, _, family = found
-            return found, *rank(
-                self.traits, queries, similarity, family, barred, cluster, popularity, support, n
-            )
+        def best_of(found: _Found) -> tuple[_Found, np.ndarray, np.ndarray]:
+            queries, similarity, _, anchor, family = found
+            if anchor == UNKNOWN:
+                return found, queries, similarity
+            cluster = traits.cluster.item(anchor) if within else ANY_CLUSTER
+            least, meaning = backing_for(traits.searchers.item(anchor)), traits.meaning.item(anchor)
+            rules = family, meaning, cluster, least, powers, most_rewordings
+            return found, *rank(traits, barred, queries, similarity, *rules, n)
 
         own = self._position(text, barred)
-        if own != UNKNOWN and len((answer := best_of(self._neighbours(own)))[1]):
+        if own != UNKNOWN and len((answer := best_of(self._neighbours(own, self.graph)))[1]):
             return answer
-        return best_of(self._by_text(text, barred))
+        return best_of(self._by_text(text, self.graph, barred))
 
     def _position(self, text: str, barred: np.ndarray) -> int:
-        """A blocked query is unknown, as it will be after the next build."""
+        """That of its family's evidence. A blocked query is unknown, as after the next build."""
         own = self.queries.position(text)
-        if own != UNKNOWN and len(barred) and self.traits.family[own] in barred:
-            return UNKNOWN
-        return own
+        return UNKNOWN if own == UNKNOWN or barred[own] else int(self.traits.stands_for.item(own))
 
-    def _neighbours(self, own: int) -> _Candidates:
-        indptr, indices, scores = self.graph
-        row = slice(indptr.item(own), indptr.item(own + 1))
-        return _Candidates(indices[row], scores[row], None, own, self.traits.family.item(own))
+    def _neighbours(self, own: int, graph: Csr) -> _Found:
+        return _Found(*graph.row(own), None, own, self.traits.family.item(own))
 
-    def _by_text(self, text: str, barred: np.ndarray) -> _Candidates:
-        typed = words(text)
-        family = self.families.position(variant_key(text, typed))
-        variant = UNKNOWN if family == UNKNOWN else self.head_of.item(family)
+    def _by_text(self, text: str, graph: Csr, barred: np.ndarray) -> _Found:
+        typed, own = words(text, self.fold), self.queries.position(text)
+        if own != UNKNOWN:
+            variant = self.traits.stands_for.item(own)
+        else:
+            key = self.keys.position(variant_key(text, typed))
+            variant = UNKNOWN if key == UNKNOWN else self.head_of.item(key)
+        family = UNKNOWN if variant == UNKNOWN else self.traits.family.item(variant)
         queries, similarity, via = self.text.candidates(
-            typed, variant, family, self.traits, self.graph, barred
+            typed, variant, family, self.traits, graph, barred
         )
+        nearest = via.item(0) if len(via) else UNKNOWN
         # The ranking is compiled for read-only arrays, which is what the graph's rows are.
         queries.flags.writeable = similarity.flags.writeable = False
-        return _Candidates(queries, similarity, via, via.item(0) if len(via) else UNKNOWN, family)
+        return _Found(queries, similarity, via, nearest, family)
 
-    def _strongest(self, found: _Candidates, barred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        queries, similarity = found.queries, found.similarity
-        n = QUERIES_FOR_ITEMS
-        return rank(self.traits, queries, similarity, UNKNOWN, barred, ANY_CLUSTER, 0.0, 0.0, n)
+    def _strongest(self, found: _Found, barred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        no_rules = UNKNOWN, UNKNOWN, ANY_CLUSTER, 0.0, (1.0, 0.0, 0.0), AMONG
+        return rank(
+            self.traits, barred, found.queries, found.similarity, *no_rules, QUERIES_FOR_ITEMS
+        )
+
+    def _parts(self, query: int, other: int) -> np.ndarray:
+        rows = (flow.row(query) for flow in self.flows)
+        flows = [shares[(to == other) & (shares >= LEAST_FLOW)].sum() for to, shares in rows]
+        signals = np.append(self.signals.parts(query, other), flows)
+        return np.bincount(self.part_of, signals * self.gains, len(PARTS))
+
+    def _backed(self, best: list[int], scores: list[float], source: str, n: int) -> list[Scored]:
+        """Without the completions that a few people have tacked on to a much searched one."""
+        entries: list[Scored] = []
+        needs: list[tuple[str, float]] = []
+        for query, score in zip(best, scores, strict=True):
+            (shown,), searchers = self._shown([query]), self.traits.searchers.item(query)
+            spaced = f" {shown.lower()} "
+            if not any(searchers < least and stem in spaced for stem, least in needs):
+                entries.append(Scored(shown, score, source))
+                if len(entries) == n:
+                    break
+                if (least := backing_for(searchers)) > 1:
+                    needs.append((spaced, least))
+        return entries
 
     def _clicked(self, queries: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = [self.clicks.row(query) for query in queries.tolist()]
@@ -221,9 +285,9 @@ class RelatedSearches:
 
     def _offered(self, blocked: frozenset[str]) -> np.ndarray:
         """The queries that can be suggested, one a family, the most popular first."""
-        queries = np.sort(np.delete(self.head_of, self._barred(blocked)))
-        queries = queries[self.traits.popularity[queries] > 0]
-        return queries[np.argsort(-self.traits.popularity[queries], kind="stable")]
+        queries = np.flatnonzero((self.traits.popularity > 0) & ~self._blocked.mask(blocked))
+        queries = queries[np.argsort(-self.traits.popularity[queries], kind="stable")]
+        return queries[np.sort(np.unique(self.traits.family[queries], return_index=True)[1])]
 
     def _shown(self, queries: list[int]) -> list[str]:
         return self.spellings.keys(map(self.spelling_of.item, queries))
@@ -235,14 +299,8 @@ class RelatedSearches:
             )
 
     @cached_property
-    def _barred(self) -> Callable[[frozenset[str]], np.ndarray]:
-        """From a block list to its families, ascending. The list seldom changes."""
-        return lru_cache(maxsize=2)(partial(_families_of, self.families))
-
-
-def _families_of(families: Vocabulary, queries: frozenset[str]) -> np.ndarray:
-    positions = families.positions(map(key_of_query, queries))
-    return np.sort(positions[positions != UNKNOWN])
+    def _blocked(self) -> BlockedQueries:
+        return BlockedQueries(self.queries, self.keys, self.key_of, self.completions, self.fold)
 
 
 def _cleaned(query: str) -> str:

@@ -38,7 +38,18 @@ class SearchQuestions(ABC):
         3
         """
         n, (related, blocked) = check_count("n", n, MAX_N), _searches(self._view())
-        return related.related(query, n, blocked=blocked, **ranking) if related else []
+        return self._served(
+            related.related(query, n, blocked=blocked, **ranking) if related else []
+        )
+
+    def complete_query(self, prefix: str, n: int = 5) -> list[Scored]:
+        """Up to n searches that this half-typed one may become, the most popular first.
+
+        >>> recsim.fit(None, searches=recsim.demo.shop().searches).complete_query("head t")[0].id
+        'head torch'
+        """
+        n, (related, blocked) = check_count("n", n, MAX_N), _searches(self._view())
+        return self._served(related.complete(prefix, n, blocked=blocked) if related else [])
 
     def explain_query(
         self, query: str, suggestion: str, **ranking: Unpack[QueryRanking]
@@ -81,9 +92,9 @@ class SearchQuestions(ABC):
         rules = Rules(view, n, allow, deny, where, False, max_per, offset)
         related, blocked = _searches(view)
         if related is None:
-            return []
+            return self._served([])
         items, scores, source = related.item_scores(query, blocked=blocked)
-        return rules.make_list([([Terms.of(items, scores)], source)], NO_ITEMS)
+        return self._served(rules.make_list([([Terms.of(items, scores)], source)], NO_ITEMS))
 
 
 def _searches(view: BuildView) -> tuple[RelatedSearches | None, frozenset[str]]:

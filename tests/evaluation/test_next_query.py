@@ -19,7 +19,7 @@ def later(rows):
 
 
 def test_ranks_by_hand_and_nothing_leaks_from_the_test_period():
-    train = visited("tent", "stove", users=12) + visited("tent", "tent pegs", users=8)
+    train = visited("tent", "stove", users=28) + visited("tent", "tent pegs", users=4)
     test = visited("tent", "tent pegs", users=2) + visited("sofa", "lamp", users=3)
     scores = evaluated(train + later(test))
     assert scores["related", "frequent"].mrr.mean == 1 / 2

@@ -6,7 +6,8 @@ from recsim.build.archive import StoredSection, locked
 from recsim.config.queries import QuerySettings
 from recsim.data.vocabulary import Vocabulary
 from recsim.files.collect import collect_searches
-from recsim.queries.fitting import fit_related, read
+from recsim.queries.fitting import fit_related
+from recsim.queries.section import read
 from recsim.runtime.workers import Workers
 
 START = 1_700_000_000

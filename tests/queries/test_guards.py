@@ -18,6 +18,7 @@ def test_junk_and_private_suggestions():
         "few_users": 1,
         "no_results": 1,
         "personal": 0,
+        "unfit": 0,
         "blocked": 0,
     }
 

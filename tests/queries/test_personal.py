@@ -1,7 +1,7 @@
 import pytest
 
 from recsim.data.query_text import normalise
-from recsim.queries.personal import looks_personal
+from recsim.queries.log.personal import looks_personal
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import recsim
 from recsim.errors import ConfigError, InputError, NotBuiltError
 from recsim.queries import fitting
-from recsim.queries.wording import key_of_query
+from recsim.queries.text.wording import key_of_query
 from support.search_log import planted_log
 from tests.queries.logs import START, build, ids, searched, visited
 
@@ -16,7 +16,7 @@ from tests.queries.logs import START, build, ids, searched, visited
 def shop():
     rows = searched("tent", "A") + searched("bivouac", "A")
     rows += searched("camping gear", "A", users=20) + searched("camping gear", "B", users=30)
-    rows += searched("sleeping bag", "B") + searched("television", "T", users=500)
+    rows += searched("sleeping bag", "B") + searched("television", "T", users=200)
     rows += searched("flat screen", "T") + searched("c++", "C") + searched("c#", "C")
     rows += searched("палатка туристическая", "P") + searched("спальник", "P")
     rows += searched("防水登山靴", "J") + searched("トレッキング", "J")
@@ -71,9 +71,9 @@ def test_nothing_to_go_on_gives_nothing(shop, typed):
 
 
 def test_near_queries_agree_on_a_suggestion():
-    rows = searched("red tent", "A") + searched("blue tent", "B") + searched("red pen", "C")
+    rows = searched("red tent", "A") + searched("blue tent", "B") + searched("pen", "C")
     rows += searched("shelter", "A") + searched("shelter", "B") + searched("awning", "D")
-    related = build(rows + searched("green tent", "D") + searched("blue pen"))
+    related = build(rows + searched("green tent", "D"))
     found = ids(related, "tent", popularity_weight=0)
     assert [query for query in found if "tent" not in query] == ["shelter", "awning"]
 
@@ -104,18 +104,16 @@ def test_either_apostrophe_makes_the_same_query():
     assert ids(build(rows + searched("cap", "A")), "cap") == ["men's hat"]
 
 
-def test_a_known_query_without_neighbours_falls_back_on_its_words():
+def test_a_known_query_without_clicks_is_related_by_its_words():
     related = build(searched("blue tent") + searched("tent", "A") + searched("tarp", "A"))
-    assert [entry[::2] for entry in related.related("blue tent", 5)] == [
-        ("tent", "text"),
-        ("tarp", "text"),
-    ]
-    assert related.item_scores("blue tent")[::2] == ([0], "text")
+    assert related.related("blue tent", 5)[0][::2] == ("tent", "queries")
+    assert related.explain("blue tent", "tent").text > 0
+    assert related.item_scores("blue tent")[0] == [0]
 
 
 def test_items_are_the_querys_clicks_then_its_neighbours(shop):
     items, scores, source = shop.item_scores("sleeping bag")
-    similarity = 30 / (20**2 + 30**2) ** 0.5
+    similarity = 30 / (20**2 + 30**2) ** 0.5 / 2  # The mean of the clicks' and the words' cosines.
     assert (items.tolist(), source) == ([0, 1], "queries")
     assert scores == pytest.approx([0.5 * similarity * 0.4, 1 + 0.5 * similarity * 0.6])
 
@@ -123,7 +121,7 @@ def test_items_are_the_querys_clicks_then_its_neighbours(shop):
 def test_suggestions_can_be_kept_within_the_cluster():
     rows = searched("tent", "A", 9) + searched("tarp", "A") + searched("tent", "B")
     rows += searched("mug", "B") + searched("cup", "B")
-    related = build(rows + searched("lonely"), clusters=2)
+    related = build(rows, clusters=2)
     assert sorted(c.queries for c in related.clusters()) == [["cup", "mug"], ["tent", "tarp"]]
     assert ids(related, "tent") == ["tarp", "cup", "mug"]
     assert ids(related, "tent", same_cluster=True) == ["tarp"]

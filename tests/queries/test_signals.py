@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from recsim.build import archive
-from recsim.queries import similar
-from recsim.queries.similar import FLOORS
+from recsim.queries.evidence import similar
+from recsim.queries.evidence.similar import FLOORS, LEAST_FLOW
 from support.search_log import planted_log
 from tests.queries.logs import START, build, ids, searched, section, visited
 
@@ -17,7 +17,7 @@ def counted(*rows):
 
 def test_clicks_are_compared_by_their_shares():
     rows = counted(("tent", "A", 30), ("tent", "B", 10), ("tarp", "A", 1), ("tarp", "B", 2))
-    parts = build(rows, min_users=0).explain("tent", "tarp")
+    parts = build(rows, min_users=0, text_weight=0).explain("tent", "tarp")
     assert parts.clicks == pytest.approx((3 * 1 + 1 * 2) / np.sqrt(10 * 5))
     assert parts.popularity == pytest.approx(np.log(1 + 3) / np.log(1 + 40))
 
@@ -33,7 +33,12 @@ def test_titles_link_queries_with_no_click_in_common():
 
 def test_visits_link_by_the_voters_who_took_the_step():
     rows = visited("tent", "stove", users=4) + searched("tent", users=5)
-    assert build(rows).explain("tent", "stove").visits == pytest.approx(4 / np.sqrt(9 * 4))
+    rows += visited("tent", "mat", users=8)
+    related = build(rows, text_weight=0)
+    # Its voters, less half of those that chance would give it, over the query's steps and ten more.
+    for other, voters in ("stove", 4), ("mat", 8):
+        expected = (voters - 0.5 * 12 * voters / 24) / (12 + 10)
+        assert related.explain("tent", other).visits == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -92,16 +97,21 @@ def _brute_force(related):
     signals = related.signals
     blocks = np.split(signals.matrix().toarray().astype(float), signals.ends[:-1], axis=1)
     parts = [block @ block.T for block in blocks]
-    floors = FLOORS * signals.weights
-    total = sum(part * (part >= floor) for part, floor in zip(parts, floors, strict=True))
+    parts += [flow.to_scipy().toarray() for flow in related.flows]
+    floors = [*FLOORS * signals.weights, *[LEAST_FLOW] * 3]
+    total = sum(
+        gain * part * (part >= floor)
+        for gain, part, floor in zip(related.gains, parts, floors, strict=True)
+    )
     np.fill_diagonal(total, 0)
-    return total * (related.traits.popularity > 0)
+    searchers = related.traits.searchers
+    return total * (related.traits.popularity > 0) * (searchers >= searchers[:, None] ** 0.5 / 5)
 
 
 def test_click_similarity_is_the_cosine_of_the_logs_own_counts():
     counts = np.random.default_rng(0).integers(3, 40, (12, 6))
     rows = counted(*((f"q{q}", f"item {i}", int(n)) for (q, i), n in np.ndenumerate(counts)))
-    related = build(rows, min_users=0)
+    related = build(rows, min_users=0, text_weight=0)
     unit = counts / np.linalg.norm(counts, axis=1, keepdims=True)
     for one, other in permutations(range(12), 2):
         found = related.explain(f"q{one}", f"q{other}").clicks
@@ -176,5 +186,7 @@ def test_an_item_with_a_count_of_zero_was_not_clicked(named):
     rows += searched("mug", "A", count=0) + searched("tarp", "B", count=0)
     related = build([row if named else row | {"user": None} for row in rows], min_users=0)
     assert ids(related, "tent", support_weight=1) == ["tarp"]
-    assert related.explain("tent", "tarp").clicks == pytest.approx(1)
+    assert related.explain("tent", "tarp").clicks == pytest.approx(
+        1 / 2
+    )  # Words are the other half.
     assert np.isfinite(related.traits.support).all()

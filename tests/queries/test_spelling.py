@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
 from recsim.data.vocabulary import Vocabulary
-from recsim.queries.spelling import Speller
+from recsim.queries.text.spelling import Speller
 
 WORDS = st.text("abя", min_size=3, max_size=11)
 

@@ -9,7 +9,8 @@ import unicodedata
 
 _EMAIL = re.compile(r"[^\s@] ?(?:@|%40) ?[\w-]+(?:\.[\w-]+)*\.[^\W\d]{2}|[^\W\d]\w*@[^\W\d]{3}")
 _NUMBER = re.compile(r"\+? ?\(?\d(?:[ ()./_\u2010-\u2015-]{0,3}\d){6,}")
-_CARD_COMMA = re.compile(r"(?<=\d{4}),(?= ?\d{4})")  # Not the one that parts thousands.
+# Not those of 1,000,000, nor of a list of sizes.
+_PARTING_COMMA = re.compile(r"[,;:*|~\u00b7\u2022\u2212\u3001](?= ?(?:\d{2,3}[^\w\s] ?)?\d{4})")
 _DIGITS = re.compile(r"\d+")
 _PRODUCT_LABEL = re.compile(r"\b(?:ean|gtin|isbn|item|model|mpn|part|sku|upc)[ #:.]*$")
 _LOCAL_PHONE = re.compile(r"(?<![\d-])[2-9]\d\d-\d{4}(?![\d-])")
@@ -27,9 +28,11 @@ _OTHER_PHONE = re.compile(
 
 def looks_personal(query: str) -> bool:
     """Whether a normalised query holds such a detail. Barcodes, sizes and years don't count."""
-    query = _CARD_COMMA.sub(" ", query) if "," in query else query
     if ("@" in query or "%40" in query) and _EMAIL.search(query):
         return True
+    if not _DIGITS.search(query):
+        return False
+    query = _PARTING_COMMA.sub(" ", query)
     return any(
         _is_personal(number.group().strip(), query[: number.start()])
         for number in _NUMBER.finditer(query)

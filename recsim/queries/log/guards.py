@@ -9,9 +9,11 @@ from recsim.config.queries import QuerySettings
 from recsim.data.query_text import tidy
 from recsim.data.searches import ABSENT, SearchLog
 from recsim.queries.arrays import numbered
-from recsim.queries.personal import looks_personal
-from recsim.queries.tally import Searches, Tally, count_people
-from recsim.queries.wording import key_of_query
+from recsim.queries.blocks import BlockList
+from recsim.queries.log.personal import looks_personal
+from recsim.queries.log.tally import Searches, Tally, count_people
+from recsim.queries.log.unfit import is_unfit
+from recsim.queries.text.folding import visible
 
 # A query's recent searches: each voter's last one, from the week up to the query's newest.
 RECENT_MICROSECONDS = 7 * 86_400_000_000
@@ -26,16 +28,17 @@ def shown_queries(
     too_few = used & (tally.people < settings.min_users)
     fruitless = used & ~too_few & _finds_nothing(tally.searches, len(tally.texts))
     held = {"few_users": int(too_few.sum()), "no_results": int(fruitless.sum())}
-    held |= {"personal": 0, "blocked": 0}
-    blocked_keys = {key_of_query(query) for query in blocked}
-    shown = []
+    held |= {"personal": 0, "unfit": 0, "blocked": 0}
+    block_list, shown = BlockList.of(blocked), []
     for position in np.flatnonzero(used & ~too_few & ~fruitless).tolist():
-        text = tally.texts[position]
+        text = visible(tally.texts[position])
         if looks_personal(text):
             held["personal"] += 1
-        elif blocked_keys and key_of_query(text) in blocked_keys:
+        elif is_unfit(text):
+            held["unfit"] += 1
+        elif blocked and block_list.covers(text):
             held["blocked"] += 1
-        elif text:
+        else:
             shown.append(position)
     return np.array(shown, np.int32), held
 
@@ -55,7 +58,7 @@ def shown_spellings(log: SearchLog, tally: Tally, shown: np.ndarray, min_users: 
     once = group(typed, tally.rows.voter[rows]).firsts()
     typed, rows = typed[once], rows[once]
     votes = np.bincount(typed, tally.rows.weight[rows], len(rivals))
-    people = count_people(typed, tally.rows.is_person[rows], len(rivals))
+    people = count_people(typed, tally.rows.standing[rows], len(rivals))
     # The last one wins: the commonest and, among equals, the one in lower case.
     ranked = np.argsort(votes, kind="stable")
     for at in ranked[((people >= min_users) & (votes > 0))[ranked]].tolist():
@@ -70,6 +73,7 @@ def notes_on(summary: dict[str, Any], settings: QuerySettings, log: SearchLog) -
         "few_users": f"searched by fewer than {settings.min_users} users (min_users)",
         "no_results": "that mostly found no results",
         "personal": "like an e-mail address or a phone or card number",
+        "unfit": "like a web address, a wildcard or code",
         "blocked": "on the block list",
     }
     notes = []

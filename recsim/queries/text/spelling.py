@@ -11,14 +11,17 @@ import numpy as np
 from rapidfuzz.distance import OSA
 from scipy.sparse import csr_array
 
-from recsim.arrays.sorting import run_starts
+from recsim.arrays.csr import row_of_entries
+from recsim.arrays.sorting import run_origins, run_starts
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.queries.wording import Bags
+from recsim.queries.text.wording import Bags
 from recsim.similarity.bags import column_sizes
 
 SHORTEST_FOR_EDITS = (4, 7)  # Letters that a typed word needs for one edit, and for two.
 MOST_CANDIDATES = 30  # For one deletion.
 MOST_TITLES_OF_A_SLIP, RARER_IN_TITLES = 5, 100  # Titles have slips too.
+RARER_IN_SEARCHES = 5
+SHORTEST_BY_SPELLING_ALONE = 6  # Among shorter words, "boot" and "boat" are both right.
 
 _PREFIX = 8
 _BASE = 0x9E3779B1
@@ -59,9 +62,7 @@ class Speller:
     def nearest(self, word: str) -> int:
         """The most used of the other words that take the fewest edits, or UNKNOWN."""
         for edits in range(1, edits_allowed(word) + 1):
-            close = self.within(word, edits)
-            if edits_allowed(word) == 1:  # A rhyme is another word: "down" is no slip for "gown".
-                close = [at for at in close if self.words.key(at)[1:] != word[1:]]
+            close = [at for at in self.within(word, edits) if not rhymes(word, self.words.key(at))]
             if close:
                 return max(close, key=self.usage.__getitem__)
         return UNKNOWN
@@ -84,12 +85,54 @@ class Speller:
 
 
 def find_slips(queries: Bags, votes: np.ndarray, clicks: csr_array, titles: Bags) -> dict[str, str]:
-    """The queries' words that look like slips of the finger, and the word meant by each.
-
-    A slip is in next to no titles, and is close to a word that is both more searched and in the
-    titles that the slip's searchers clicked.
-    """
+    """The queries' words that look like slips of the finger, and the word meant by each."""
     usage = queries.counts.T @ votes
+    slips = _by_searches(queries, usage, clicks, set(titles.words))
+    return slips | _by_titles(queries, usage, clicks, titles) if titles.words else slips
+
+
+def _by_searches(
+    queries: Bags, usage: np.ndarray, clicks: csr_array, titled: set[str]
+) -> dict[str, str]:
+    """Words in no title that are close to a far more searched one, and lead to no other items."""
+    spelt = queries.words
+    speller = Speller.of(Vocabulary.of(spelt)[0], usage)
+    slip, meant = speller.owners, speller.owners[run_origins(speller.hashes)]
+    rare = usage[meant] >= RARER_IN_SEARCHES * usage[slip]
+    pairs = [
+        (one, other)
+        for one, other in set(zip(slip[rare].tolist(), meant[rare].tolist(), strict=True))
+        if spelt[one] not in titled
+        and OSA.distance(spelt[one], spelt[other]) <= max(edits_allowed(spelt[one]), 1)
+    ]
+    if not pairs:
+        return {}
+    slip, meant = np.array(sorted(pairs, key=lambda pair: (usage[pair[1]], pair))).T
+    users_of = queries.counts.T.tocsr()
+    used, place = np.unique(meant, return_inverse=True)
+    own, theirs = users_of[slip] @ clicks, users_of[used] @ clicks
+    rows = row_of_entries(own.indptr)
+    theirs.sort_indices()
+    shared = theirs[place[rows], own.indices] > 0 if own.nnz else np.zeros(0, bool)
+    agreement = np.bincount(rows, np.where(shared, own.data, -own.data), len(slip))
+    return {
+        spelt[one]: spelt[other]
+        for one, other, agreed in zip(slip, meant, agreement, strict=True)
+        if agreed >= 0 and _may_be_slip(spelt[one], spelt[other], has_clicks=agreed > 0)
+    }
+
+
+def _may_be_slip(word: str, meant: str, *, has_clicks: bool) -> bool:
+    if sorted(word) == sorted(meant):
+        return True
+    if has_clicks:  # "women" is not "men", nor "indoor" "outdoor".
+        return word[0] == meant[0] or (len(word) >= 6 and OSA.distance(word, meant) == 1)
+    is_long = len(word) >= SHORTEST_BY_SPELLING_ALONE
+    return is_long and word[0] == meant[0] and OSA.distance(word, meant) == 1
+
+
+def _by_titles(queries: Bags, usage: np.ndarray, clicks: csr_array, titles: Bags) -> dict[str, str]:
+    """Words in next to no titles, close to a more searched one in the titles that they led to."""
     place = {word: at for at, word in enumerate(titles.words)}
     column = np.array([place.get(word, UNKNOWN) for word in queries.words], np.int64)
     in_titles = np.append(column_sizes(titles.counts), 0)[column]
@@ -105,8 +148,15 @@ def find_slips(queries: Bags, votes: np.ndarray, clicks: csr_array, titles: Bags
     return {
         word: other
         for word, other in zip(*spelt, strict=True)
-        if OSA.distance(word, other) <= edits_allowed(word)
+        # The title bears the reading out, so a shorter word may be two edits off.
+        if OSA.distance(word, other)
+        <= edits_allowed(word) + (5 <= len(word) < 7 and word not in place)
     }
+
+
+def rhymes(word: str, other: str) -> bool:
+    """A short word's rhyme is another word: "down" is no slip for "gown"."""
+    return len(word) < SHORTEST_FOR_EDITS[1] and word[1:] == other[1:]
 
 
 def edits_allowed(word: str) -> int:

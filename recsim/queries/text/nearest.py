@@ -9,9 +9,10 @@ from recsim.arrays.csr import Csr, row_of_entries
 from recsim.arrays.sorting import descending, group, run_origins
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.queries.arrays import from_entries, heaviest, numbered
-from recsim.queries.ranking import Traits, is_among
-from recsim.queries.spelling import Speller, edits_allowed
-from recsim.queries.wording import FILLERS, Bags
+from recsim.queries.ranking import Traits
+from recsim.queries.text.ngrams import Trigrams
+from recsim.queries.text.spelling import Speller, edits_allowed, rhymes
+from recsim.queries.text.wording import FILLERS, Bags, is_minor, is_unspaced
 from recsim.runtime.compiled import kernel, step
 from recsim.similarity.bags import column_sizes, unit_rows, with_values
 
@@ -20,12 +21,14 @@ MOST_WORDS, MOST_CORRECTIONS, LONGEST_COMPOUND = 12, 3, 24
 QUERIES_PER_WORD, MOST_NEAREST, NEIGHBOURS_EACH = 200, 16, 16
 
 TITLE_WORDS, TITLES_SHARE = 8, 0.6
+# Of a word's rarity, what counts for one that no query has, and for a number or an abbreviation.
+UNKNOWN_SHARE, MINOR_SHARE = 0.75, 0.6
 LEAST_COSINE = 0.35
 NEAR_THE_BEST = 0.2
 # A weaker match shares a side word at most: "red car" finds "red dress", but must not find "gown".
 LEAST_FOR_NEIGHBOURS = 0.45**4
 OWN_SHARE = 0.2  # Of a candidate's similarity. The rest is the vote of the nearest queries.
-SECOND_HAND = 0.7  # A near query's vote for its best neighbour, beside that for itself.
+SECOND_HAND = 0.25  # A near query's vote for its best neighbour, beside that for itself.
 ODD_WORDING = 0.6  # A word that no other query has is often a slip or a serial number.
 
 _SLOTS = 2 * MOST_NEAREST * NEIGHBOURS_EACH
@@ -41,7 +44,9 @@ class Lookup(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class TextIndex:
     speller: Speller
+    trigrams: Trigrams
     lookup: Lookup
+    second_hand: float = SECOND_HAND
 
     @classmethod
     def of(cls, queries: Bags, clicked: Bags, votes: np.ndarray) -> "TextIndex":
@@ -51,6 +56,7 @@ class TextIndex:
         titled = heaviest(clicked.moved(columns[len(queries.words) :], len(words)), TITLE_WORDS)
         sizes = np.maximum(column_sizes(typed), column_sizes(titled))
         rarity = np.log1p(max(len(votes), 1) / np.append(sizes, 1).clip(1)).astype(np.float32)
+        rarity *= [*(MINOR_SHARE if _says_little(word) else 1 for word in words), UNKNOWN_SHARE]
         own = unit_rows(with_values(typed, rarity[typed.indices]))
         vectors = unit_rows(own + TITLES_SHARE * unit_rows(titled)).astype(np.float32)
         query, word, weight = row_of_entries(vectors.indptr), vectors.indices, vectors.data
@@ -58,8 +64,10 @@ class TextIndex:
         kept = order[np.arange(len(order)) - run_origins(word[order]) < QUERIES_PER_WORD]
         champions = from_entries(weight[kept], word[kept], query[kept], typed.shape[::-1])
         is_odd = typed @ (sizes == 1) > 0
+        usage = typed.T @ votes
         return cls(
-            Speller.of(Vocabulary.of(words)[0], typed.T @ votes),
+            Speller.of(Vocabulary.of(words)[0], usage),
+            Trigrams.of(words, usage),
             Lookup(rarity, Csr.of(vectors), Csr.of(champions), is_odd),
         )
 
@@ -70,7 +78,7 @@ class TextIndex:
         family: int,
         traits: Traits,
         graph: Csr,
-        blocked_families: np.ndarray,
+        blocked: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Queries, their similarities to the text, and the near query that led to each.
 
@@ -79,7 +87,9 @@ class TextIndex:
         read = self._read(typed)
         known, unknown = np.array(sorted(set(read) - {UNKNOWN}), np.int32), read.count(UNKNOWN)
         nearest, matches = _nearest(self.lookup, traits.popularity, known, unknown, variant)
-        return _vote(traits, graph, self.lookup.is_odd, nearest, matches, family, blocked_families)
+        return _vote(
+            traits, graph, self.lookup.is_odd, nearest, matches, family, blocked, self.second_hand
+        )
 
     def _read(self, typed: list[str]) -> list[int]:
         """The known word that each typed one stands for, or UNKNOWN."""
@@ -92,6 +102,8 @@ class TextIndex:
                 if position == UNKNOWN and (halves := self._split(word)):
                     known += halves
                     continue
+                if position == UNKNOWN and (alike := self.trigrams.nearest(word)) != UNKNOWN:
+                    position = UNKNOWN if rhymes(word, self.speller.words.key(alike)) else alike
             known.append(position)
         return known
 
@@ -103,6 +115,10 @@ class TextIndex:
             if head != UNKNOWN and (tail := position(word[cut:])) != UNKNOWN:
                 return [head, tail]
         return []
+
+
+def _says_little(word: str) -> bool:
+    return is_minor(word) or (len(word) == 2 and not is_unspaced(word))
 
 
 @kernel
@@ -161,13 +177,14 @@ def _vote(
     nearest: np.ndarray,
     matches: np.ndarray,
     own_family: int,
-    blocked_families: np.ndarray,
+    blocked: np.ndarray,
+    second_hand: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each near query votes for itself and its neighbours, so what they agree on comes first."""
     total = best = least = 0.0
     for at in range(len(nearest)):
         family = traits.family[nearest[at]]
-        if matches[at] < least or is_among(blocked_families, family):
+        if matches[at] < least or blocked[nearest[at]] or blocked[traits.stands_for[nearest[at]]]:
             matches[at] = 0
         elif family != own_family:
             least = max(least, NEAR_THE_BEST * matches[at])
@@ -179,7 +196,7 @@ def _vote(
     for at in range(len(nearest)):
         if not matches[at]:
             continue
-        voter, vote = nearest[at], (1 - OWN_SHARE) * best * matches[at] / total
+        voter, vote = traits.stands_for[nearest[at]], (1 - OWN_SHARE) * best * matches[at] / total
         start, end = graph.indptr[voter], graph.indptr[voter + 1]
         neighbours = NEIGHBOURS_EACH if matches[at] >= LEAST_FOR_NEIGHBOURS else 0
         for entry in range(start - 1, min(end, start + neighbours)):
@@ -187,7 +204,7 @@ def _vote(
                 query, worth = voter, vote + OWN_SHARE * matches[at]
             else:
                 query = graph.indices[entry]
-                worth = SECOND_HAND * vote * graph.values[entry] / graph.values[start]
+                worth = second_hand * vote * graph.values[entry] / graph.values[start]
             if not traits.popularity[query]:
                 continue
             slot = query * 0x9E3779B1 % _SLOTS
@@ -197,6 +214,6 @@ def _vote(
                 queries[count], via[count] = query, voter
                 count += 1
                 places[slot] = count
-            odd = is_odd[query] and query != nearest[0]
+            odd = is_odd[query] and query != traits.stands_for[nearest[0]]
             similarity[places[slot] - 1] += ODD_WORDING * worth if odd else worth
     return queries[:count], similarity[:count], via[:count]

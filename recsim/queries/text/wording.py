@@ -12,7 +12,9 @@ from scipy.sparse import csr_array
 from recsim.arrays.csr import row_of_entries
 from recsim.data.query_text import normalise
 from recsim.queries.arrays import from_entries, numbered
-from recsim.similarity.bags import folded
+from recsim.queries.text.folding import plain
+
+Fold = Callable[[str], str]
 
 # Chinese, Japanese, Thai, Lao, Khmer and Burmese are written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -21,7 +23,7 @@ _BREAKS = "\x00-/:-@\\[-`{-\xbf\u060c\u061f\u0964\u2010-\u206f\u3000-\u3004\u300
 _WORD = re.compile(
     f"[{_UNSPACED}]+|[0-9]+(?:[./][0-9]+)*|[^0-9{_BREAKS}{_UNSPACED}]+(?:[+#]+(?![a-z]))?"
 )
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+is_unspaced = re.compile(f"[{_UNSPACED}]").match
 _DIGIT_GAP = re.compile(r"(?<![0-9]) | (?![0-9])")
 
 _FILLERS_BY_LANGUAGE = {
@@ -32,6 +34,7 @@ _FILLERS_BY_LANGUAGE = {
     "Russian": "для из на",
 }
 FILLERS = frozenset(" ".join(_FILLERS_BY_LANGUAGE.values()).split())
+_IDLE_WORDS = frozenset(["the", "of", "for", "in", "with", "and"])
 
 
 class Bags(NamedTuple):
@@ -64,15 +67,43 @@ class Bags(NamedTuple):
         return from_entries(old.data, rows, columns[old.indices], (old.shape[0], width))
 
 
-def words(text: str) -> list[str]:
+def tokens(text: str, fold: Fold = plain) -> list[str]:
+    """The words and numbers as they were typed, but folded."""
+    return _WORD.findall(fold(text).replace("'", "").replace("\u2019", ""))  # Phones type that one.
+
+
+def words(text: str, fold: Fold = plain) -> list[str]:
     """Singular words and numbers. Text without spaces gives overlapping pairs of characters.
 
     >>> words("c++ t-shirts, 2.5kg")
     ['c++', 't', 'shirt', '2.5', 'kg']
     """
-    bare = folded(text).replace("'", "").replace("\u2019", "")  # Phones type the curly one.
-    found = list(map(singular, _WORD.findall(bare)))
+    return words_in(text, tokens(text, fold))
+
+
+def words_in(text: str, its_tokens: list[str]) -> list[str]:
+    found = list(map(singular, its_tokens))
     return found if text.isascii() else [piece for word in found for piece in _pieces(word)]
+
+
+def beginnings(text: str, its_tokens: list[str]) -> list[str]:
+    """What follows each place where a word may begin: in text without spaces, that is anywhere.
+
+    >>> beginnings("登山靴 bags", ["登山靴", "bags"])
+    ['登山', '山靴', '靴', 'bags']
+    """
+    if text.isascii():
+        return its_tokens
+    return [
+        piece
+        for token in its_tokens
+        for piece in (_pairs(token, len(token)) if is_unspaced(token) else [token])
+    ]
+
+
+def is_minor(word: str) -> bool:
+    """A number or a lone letter, which says little without the word beside it."""
+    return word[0].isdigit() or (len(word) == 1 and not is_unspaced(word))
 
 
 def variant_key(query: str, query_words: list[str]) -> str:
@@ -80,10 +111,16 @@ def variant_key(query: str, query_words: list[str]) -> str:
     return _DIGIT_GAP.sub("", " ".join(query_words)) or query
 
 
-def key_of_query(query: str) -> str:
+def bag_key(query_words: list[str]) -> str:
+    """Equal for the same words in any order. Order matters in "usb to hdmi" and in "2 x 4"."""
+    kept = [word for word in query_words if word not in _IDLE_WORDS]
+    return " ".join(kept if "to" in kept or sum(map(is_minor, kept)) > 1 else sorted(kept))
+
+
+def key_of_query(query: str, fold: Fold = plain) -> str:
     """What a query shares with its variants."""
     text = normalise(query)
-    return variant_key(text, words(text))
+    return variant_key(text, words(text, fold))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -98,6 +135,8 @@ def singular(word: str) -> str:
 
 
 def _pieces(word: str) -> list[str]:
-    if len(word) > 2 and _IS_UNSPACED(word):
-        return [word[at : at + 2] for at in range(len(word) - 1)]
-    return [word]
+    return _pairs(word, len(word) - 1) if len(word) > 2 and is_unspaced(word) else [word]
+
+
+def _pairs(word: str, count: int) -> list[str]:
+    return [word[at : at + 2] for at in range(count)]

@@ -1,0 +1,1 @@
+"""What relates one query to another, and how much each kind of evidence counts."""

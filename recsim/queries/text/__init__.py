@@ -1,0 +1,1 @@
+"""The words of queries: folding, spelling, and finding known queries from typed text."""
