@@ -195,3 +195,33 @@ def test_list_rules_hold_and_scores_follow_the_formula(planted, row, noise, weig
         similarity = parts.clicks + parts.titles + parts.visits + parts.text
         formula = similarity ** (1 - weight) * parts.popularity**weight * parts.support**support
         assert entry.score == parts.score == pytest.approx(formula, rel=1e-4)
+
+
+def test_at_most_two_of_five_reword_the_input_or_each_other():
+    rewordings = ["mw3", "cod mw3", "modern warfare", "warfare 3", "new cod"]
+    rows = [row for query in ("call of duty", *rewordings) for row in searched(query, "A", 40)]
+    for game in "halo", "skyrim", "rage":
+        rows += searched(game, game, users=12) + visited("call of duty", game)
+    found = ids(build(rows), "call of duty", 5)
+    assert sorted(set(found) - set(rewordings)) == ["halo", "rage", "skyrim"]
+
+
+@pytest.mark.parametrize("item", ["A", None])
+def test_a_rare_near_spelling_of_a_common_query_is_not_suggested(item):
+    rows = searched("Battlefield 3", item, users=90) + searched("Battlefeild 3", item, users=6)
+    related = build(rows + searched("battlefield 2", item, users=6))
+    assert ids(related, "battlefield 3") == ["battlefield 2"]
+    assert ids(related, "battlefeild 3")[0] == "Battlefield 3"
+    assert [entry.id for entry in related.complete("battlefe", 1)] == ["Battlefield 3"]
+
+
+def test_an_unseen_query_keeps_to_the_word_that_is_known():
+    rows = searched("batman", "A", users=30) + searched("batman arkham city", "A", users=20)
+    related = build(rows + searched("ps3", "B") + searched("forza 4", "C", users=40))
+    assert ids(related, "batman ps4", 2) == ["batman", "batman arkham city"]
+
+
+def test_a_log_without_clicks_or_visits_relates_by_words_and_their_letters():
+    queries = ["garden hose", "hose reel", "garden", "gardening gloves", "sofa"]
+    related = build([row for query in queries for row in searched(query)])
+    assert sorted(ids(related, "garden hose")) == ["garden", "gardening gloves", "hose reel"]

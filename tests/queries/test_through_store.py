@@ -97,3 +97,18 @@ def test_the_window_leaves_out_old_rows_and_keeps_undated_ones(sqlite_store, day
 def test_a_window_that_holds_no_row_suggests_nothing():
     rows = visited("tent", "stove")
     assert suggested(recsim.fit(None, {"queries": {"window_days": 1}}, searches=rows), "tent") == []
+
+
+def test_a_blocked_word_acts_at_once_and_stays_out_of_the_next_build(store):
+    store.add_searches(TENTS + searched("tent casino bonus", "A"))
+    recsim.rebuild(store)
+    with recsim.Recommender(store) as rec:
+        assert len(rec.complete_query("ten")) == 2
+        store.block_word("Casino")
+        store.unblock_query("casino")
+        assert suggested(rec, "tent") == ["shelter"]
+        assert [entry.id for entry in rec.complete_query("ten")] == ["tent"]
+        store.unblock_word("casino")
+        assert "tent casino bonus" in suggested(rec, "tent")
+    store.block_word(["casino", "poker"])
+    assert b"bonus" not in content_of(store, recsim.rebuild(store))

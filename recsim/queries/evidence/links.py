@@ -102,6 +102,7 @@ class Paths(NamedTuple):
     to_items: csr_array  # Queries x items, as shares.
     to_queries: csr_array  # Items x queries, as shares.
     searchers: np.ndarray  # By query; 0 where the log is not guarded.
+    clickers: np.ndarray  # By item.
     cases: tuple[np.ndarray, np.ndarray, np.ndarray]  # Of each step: both queries, and its fold.
 
     @classmethod
@@ -147,6 +148,7 @@ class Paths(NamedTuple):
             .heads(WIDTH)
             .to_scipy(queries),
             searchers,
+            clicks.sum(axis=0, dtype=np.float64),
             cases,
         )
 
@@ -156,8 +158,10 @@ class Paths(NamedTuple):
         """These queries' rows of the three flows: next, pooled next, and related items."""
         direct = Csr.of(self.steps.shares(without, self.searchers)[queries]).heads(WIDTH)
         to_items = self.to_items[queries]
-        pooled = top_of_product(to_items, self.onward.shares(without), WIDTH, workers)
-        related = self.together.shares(without)
+        pooled = top_of_product(
+            to_items, self.onward.shares(without, self.clickers), WIDTH, workers
+        )
+        related = self.together.shares(without, self.clickers)
         if self.neighbours is not None:
             related = (related + self.neighbours) / 2 if related.nnz else self.neighbours
         reached = top_of_product(to_items, related, WIDTH, workers).to_scipy(related.shape[1])
@@ -167,7 +171,7 @@ class Paths(NamedTuple):
         """Items that are clicked for the same queries, or by the same people."""
         count = self.to_items.shape[1]
         alike = top_of_product(self.to_queries, self.to_items, WIDTH + 1, workers).to_scipy(count)
-        both = (alike + self.together.shares(NO_FOLD)) / 2
+        both = (alike + self.together.shares(NO_FOLD, self.clickers)) / 2
         both.data[both.indices == row_of_entries(both.indptr)] = 0
         both.eliminate_zeros()
         return Csr.of(both)

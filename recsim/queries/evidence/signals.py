@@ -56,6 +56,10 @@ def count_clicks(
         # Where most voters agree on other items, one voter's click links nothing.
         outvoted = np.bincount(query[kept], np.where(lone, -weight, weight)[kept], shape[0]) > 0
         linking = kept & ~(lone & outvoted[query])
+        # Nor does it count for more than theirs, by being newer.
+        totals = np.bincount(query, linking * recency, shape[0])
+        usual = totals / np.bincount(query, linking, shape[0]).clip(1)
+        recency = np.where(linking, recency, np.minimum(recency, usual[query]))
     recent = from_entries((weight * recency)[kept], query[kept], item[kept], shape)
     links = from_entries(weight[linking], query[linking], item[linking], shape)
     return Clicks(row_shares(recent), links)

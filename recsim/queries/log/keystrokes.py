@@ -1,6 +1,7 @@
 """A search box that searches as people type logs each beginning of a query."""
 
 import unicodedata
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,23 +19,29 @@ def find_keystrokes(
 ) -> np.ndarray:
     """By search, in order of visit and time: whether it was only on the way to another."""
     typing = np.zeros(len(query), bool)
-    earlier = np.flatnonzero((visit[1:] == visit[:-1]) & (np.diff(time) <= _LONGEST_PAUSE))
-    earlier = earlier[(time[earlier] != NO_TIME) & (time[earlier] % _DAY != 0)]  # Not mere dates.
+    for shorter, longer in _neighbours(visit, time):
+        open_ = ~(typing[shorter] | clicked[shorter]) & (query[shorter] != query[longer])
+        shorter, longer = shorter[open_], longer[open_]
+        pairs = group(query[shorter], query[longer])
+        ends = (query[side[pairs.firsts()]].tolist() for side in (shorter, longer))
+        verdicts = [_leads_to(texts[one], texts[other]) for one, other in zip(*ends, strict=True)]
+        typing[shorter[np.array(verdicts, bool)[pairs.labels()]]] = True
+    return typing
+
+
+def _neighbours(visit: np.ndarray, time: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Searches that may be keystrokes, and those that they may be part of."""
+    hasty = np.flatnonzero((visit[1:] == visit[:-1]) & (np.diff(time) <= _LONGEST_PAUSE))
+    earlier = hasty = hasty[(time[hasty] != NO_TIME) & (time[hasty] % _DAY != 0)]  # Not mere dates.
+    # The first backspace comes after any time spent on the results.
+    hasty = hasty[(hasty > 0) & (visit[hasty - 1] == visit[hasty])]
+    yield hasty, hasty - 1
     for reach in range(1, _REACH + 1):
-        earlier = earlier[earlier + reach < len(query)]
+        earlier = earlier[earlier + reach < len(visit)]
         later = earlier + reach
         near = (visit[earlier] == visit[later]) & (time[later] - time[earlier] <= _LONGEST_PAUSE)
         earlier, later = earlier[near], later[near]
-        for shorter, longer in (earlier, later), (later, earlier):
-            open_ = ~(typing[shorter] | clicked[shorter]) & (query[shorter] != query[longer])
-            shorter, longer = shorter[open_], longer[open_]
-            pairs = group(query[shorter], query[longer])
-            ends = (query[side[pairs.firsts()]].tolist() for side in (shorter, longer))
-            verdicts = [
-                _leads_to(texts[one], texts[other]) for one, other in zip(*ends, strict=True)
-            ]
-            typing[shorter[np.array(verdicts, bool)[pairs.labels()]]] = True
-    return typing
+        yield from ((earlier, later), (later, earlier))
 
 
 def _leads_to(typed: str, whole: str) -> bool:

@@ -133,3 +133,21 @@ def test_users_who_each_have_a_favourite_item_do_link_queries():
     queries = ["tent", "tarp", "dome", "tipi", "yurt", "bivouac", "shelter"]
     rows = [{"query": query, "item": user, "user": user} for query in queries for user in "ABC"]
     assert ids(build(rows), "tent") == sorted(queries[1:])
+
+
+@pytest.mark.parametrize("sessions_are_users", [False, True])
+def test_a_row_without_a_user_in_a_users_session_is_no_third_person(sessions_are_users):
+    rows = [
+        {"query": "tarp", "item": "A", "user": user, "session": session}
+        for user, session in [("ann", "s1"), ("bob", "s2"), (None, "s1")]
+    ]
+    assert ids(build(TENTS + rows, sessions_are_users=sessions_are_users), "tent") == ["shelter"]
+
+
+@pytest.mark.parametrize(
+    "number", ["415,555,0123", *(f"415 5{mark}55 01{mark}23" for mark in "\u200c\u200d\ufe0f")]
+)
+def test_a_phone_number_is_held_back_however_it_is_parted(number):
+    related = build(TENTS + searched(f"call {number}", "A"))
+    assert related.summary["held_back"]["personal"] == 1
+    assert ids(related, "tent") == ["shelter"]
