@@ -32,14 +32,20 @@ def recommend(
     allow: Allow = None,
     deny: Deny = None,
     where: Where = None,
+    max_per: options.MaxPer = None,
+    boost: options.Boost = None,
+    pin: options.Pin = None,
     fallback: Fallback = True,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
     """Show the best items for a user."""
+    rules = options.rules_of(
+        allow=allow, deny=deny, where=where, max_per=max_per, boost=boost, pin=pin
+    )
     with options.serving(db) as rec:
-        conditions, visit = options.where_of(where), _visit(history) if history else None
-        entries = rec.recommend(user, n, allow, deny, conditions, fallback, method, history=visit)
+        visit = _visit(history) if history else None
+        entries = rec.recommend(user, n, fallback=fallback, method=method, history=visit, **rules)
         show_items(rec.store, entries, f"For {f'user {user}' if user else 'a visitor'}", as_json)
 
 
@@ -51,13 +57,19 @@ def similar_items(
     allow: Allow = None,
     deny: Deny = None,
     where: Where = None,
+    max_per: options.MaxPer = None,
+    boost: options.Boost = None,
+    pin: options.Pin = None,
     fallback: Fallback = True,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
     """Show the items most like this one."""
+    rules = options.rules_of(
+        allow=allow, deny=deny, where=where, max_per=max_per, boost=boost, pin=pin
+    )
     with options.serving(db) as rec:
-        entries = rec.similar_items(item, n, allow, deny, options.where_of(where), fallback, method)
+        entries = rec.similar_items(item, n, fallback=fallback, method=method, **rules)
         show_items(rec.store, entries, f"Like {name_of(rec.store, item)}", as_json)
 
 

@@ -39,7 +39,14 @@ def export(
     titles: Annotated[bool, typer.Option("--titles", help="Add the listed items' titles.")] = False,
     n: Count = 10,
     method: Method = "items",
+    user: Annotated[
+        list[str] | None, typer.Option(help="Only this user's recommendations. Repeatable.")
+    ] = None,
+    deny: options.Deny = None,
     where: Where = None,
+    max_per: options.MaxPer = None,
+    boost: options.Boost = None,
+    pin: options.Pin = None,
     fallback: Fallback = True,
     dask: Dask = None,
     db: Db = DEFAULT_DB,
@@ -48,19 +55,21 @@ def export(
     """Write recommendations or neighbours to a file or a table."""
     if (file is None) == (table is None):
         raise InputError("Name a file to write, or --table NAME, but not both.")
-    if lists is Exported.users and (where or titles or method != "items"):
-        raise InputError("--where, --method and --titles apply to items, not to --lists users.")
+    rules = options.rules_of(deny=deny, where=where, max_per=max_per, boost=boost, pin=pin)
+    if lists is Exported.users and (rules or titles or method != "items"):
+        raise InputError("Rules, --method and --titles apply to items, not to --lists users.")
+    if user and lists is not Exported.recommendations:
+        raise InputError(f"--user applies to recommendations, not to --lists {lists}.")
     from recsim.files.formats.writing import write_frames
 
-    conditions = options.where_of(where)
     with options.serving(db, stages=True) as rec, stage("exporting"):
         frames: Iterable[pd.DataFrame]
         if lists is Exported.recommendations:
             frames = rec.recommend_all(
-                n, where=conditions, fallback=fallback, method=method, dask=dask
+                n, users=user or None, fallback=fallback, method=method, dask=dask, **rules
             )
         elif lists is Exported.items:
-            frames = rec.similar_items_all(n, where=conditions, fallback=fallback, method=method)
+            frames = rec.similar_items_all(n, fallback=fallback, method=method, **rules)
         else:
             frames = rec.similar_users_all(n)
         if titles:

@@ -41,8 +41,19 @@ Where = Annotated[
     list[str] | None,
     typer.Option(
         metavar="RULE",
-        help="""Such as brand=acme, or JSON such as '{"price": {"max": 50}}'. Repeatable.""",
+        help="""Such as brand=acme, 'brand!=acme' or 'price<=50', or JSON. Repeatable.""",
     ),
+]
+MaxPer = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=COUNT", help="Such as brand=2, for two of a brand. Repeatable."),
+]
+Boost = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE:FACTOR", help="Such as brand=acme:1.5. Repeatable."),
+]
+Pin = Annotated[
+    list[str] | None, typer.Option(metavar="ITEM", help="Put this item first. Repeatable.")
 ]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
 
@@ -65,9 +76,34 @@ def serving(db: str, *, stages: bool = False) -> Iterator["Recommender"]:
         yield recommender
 
 
+def rules_of(
+    *,
+    where: list[str] | None = None,
+    max_per: list[str] | None = None,
+    boost: list[str] | None = None,
+    **ids: list[str] | None,
+) -> dict[str, Any]:
+    """A list's keyword arguments, from those of its options that were given."""
+    rules: dict[str, Any] = {"where": where_of(where), "max_per": {}, "boost": {}, **ids}
+    for rule in max_per or []:
+        name, count = pair_of(rule, "--max-per")
+        if not count.isdecimal():
+            raise InputError(f"--max-per {rule}: write it as NAME=COUNT, such as brand=2.")
+        rules["max_per"][name] = int(count)
+    for rule in boost or []:
+        try:
+            name, rest = rule.split("=", 1)
+            value, factor = rest.rsplit(":", 1)
+            rules["boost"].setdefault(name, {})[value] = float(factor)
+        except ValueError:
+            raise InputError(f"--boost {rule}: write it as in brand=acme:1.5.") from None
+    return {name: rule for name, rule in rules.items() if rule}
+
+
 def where_of(rules: list[str] | None) -> dict[str, Any]:
-    """Several values for one attribute mean any of them."""
+    """Several values for one attribute mean any of them, or with != none of them."""
     listed: dict[str, Any] = {}
+    limits: dict[str, Any] = {}
     given: dict[str, Any] = {}
     for rule in rules or []:
         if rule.startswith("{"):
@@ -77,8 +113,15 @@ def where_of(rules: list[str] | None) -> dict[str, Any]:
                 raise InputError(f"--where {rule}: this is not JSON: {error}") from None
         else:
             name, value = pair_of(rule, "--where")
-            listed.setdefault(name, []).append(value)
-    return listed | given
+            if name.endswith(("<", ">")):
+                limits.setdefault(name[:-1], {})["max" if name[-1] == "<" else "min"] = value
+            elif name.endswith("!"):
+                limits.setdefault(name[:-1], {}).setdefault("not", []).append(value)
+            else:
+                listed.setdefault(name, []).append(value)
+    for name in listed.keys() & limits.keys():
+        raise InputError(f"--where: give {name} either values with =, or rules with != <= >=.")
+    return listed | limits | given
 
 
 def pair_of(text: str, option: str) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.ranking.rules import Rules
 from recsim.ranking.view import BuildView
 from recsim.runtime.workers import Workers
-from recsim.scoring.buffer import SOURCE
+from recsim.scoring.buffer import OTHER_ORIGINS, POPULAR
 from recsim.scoring.many import Lists, rank_many
 
 if TYPE_CHECKING:
@@ -84,17 +84,18 @@ def rank_in_blocks(
 
 
 def recommendation_frames(
-    blocks: Iterable[tuple[np.ndarray, Lists]], users: Vocabulary, items: Vocabulary, method: str
+    blocks: Iterable[tuple[np.ndarray, Lists]], users: Iterator[Any], view: BuildView, method: str
 ) -> Iterator["pd.DataFrame"]:
+    """`users` has an id for each of the blocks' rows."""
     import pandas as pd
 
-    item_ids = _id_column(items)
-    sources = pd.Series([method, "popular", "again"]).array
+    item_ids = pd.Series(view.parts.items.ids()).array
+    sources = pd.Series([method, *OTHER_ORIGINS]).array
     for rows, lists in blocks:
         listed = lists.items != UNKNOWN
         owners, places = listed.nonzero()
         columns = {
-            "user": _id_column(users, rows.tolist()).take(owners),
+            "user": pd.Series(list(islice(users, len(rows)))).array.take(owners),
             "rank": places + 1,
             "item": item_ids.take(lists.items[listed]),
             "score": lists.scores[listed].astype(np.float64),
@@ -106,20 +107,26 @@ def recommendation_frames(
 def neighbour_frames(
     subject: str, ids: Iterable[Any], neighbours: Callable[[Any], list[Scored]]
 ) -> Iterator["pd.DataFrame"]:
+    return list_frames((subject, "neighbour"), ids, neighbours)
+
+
+def list_frames(
+    names: tuple[str, str], ids: Iterable[Any], list_of: Callable[[Any], list[Scored]]
+) -> Iterator["pd.DataFrame"]:
+    """`names` are those of the columns of the ids, and of their lists' entries."""
     import pandas as pd
 
-    columns = [subject, "rank", "neighbour", "score", "source"]
-    rows = ((id_, rank, *entry) for id_ in ids for rank, entry in enumerate(neighbours(id_), 1))
+    columns = [names[0], "rank", names[1], "score", "source"]
+    rows = ((id_, rank, *entry) for id_ in ids for rank, entry in enumerate(list_of(id_), 1))
     # The first frame comes even when it is empty: it carries the columns.
     yield pd.DataFrame(islice(rows, _ENTRIES_A_BLOCK), columns=columns)
     while block := list(islice(rows, _ENTRIES_A_BLOCK)):
         yield pd.DataFrame(block, columns=columns)
 
 
-def _id_column(vocabulary: Vocabulary, positions: list[int] | None = None) -> Any:
-    import pandas as pd
-
-    return pd.Series(vocabulary.ids(positions)).array
+def ids_at(vocabulary: Vocabulary, positions: np.ndarray) -> Iterator[Any]:
+    for first in range(0, len(positions), _USERS_A_BLOCK):
+        yield from vocabulary.ids(positions[first : first + _USERS_A_BLOCK].tolist())
 
 
 def _width(rules: Rules) -> int:
@@ -130,15 +137,18 @@ def _rank_block(batch: _Batch, rows: np.ndarray) -> Lists:
     rules, audience, method = batch
     view, histories = rules.view, audience.histories
     source, n = view.source(method), _width(rules)
-    if many := source.terms_of_many(block := histories.take(rows)):
+    if rules.only_filter and (many := source.terms_of_many(block := histories.take(rows))):
         fallback = view.parts.popularity[1:] if rules.fallback else None
         return rank_many(many, (block.indptr, block.items), fallback, rules.eligible, n)
     lists = Lists.empty(len(rows), n)
     for at, row in enumerate(rows.tolist()):
         user = UNKNOWN if row == UNKNOWN else audience.built_as.item(row)
         history = histories.of(row, user, view.erased_users)
-        runs = rules.runs([([source.terms(history)], "")], rules.eligible, history.items, n)
-        items, scores, _ = map(np.concatenate, zip(*(drawn for drawn, _ in runs), strict=True))
-        lists.items[at, : len(items)], lists.scores[at, : len(items)] = items, scores
-        lists.origins[at, : len(runs[0][0][0])] = SOURCE
+        end = 0
+        for (items, scores, origins), name in rules.ranked(
+            [([source.terms(history)], method)], history.items
+        ):
+            run = at, slice(end, end := end + len(items))
+            lists.items[run], lists.scores[run] = items, scores
+            lists.origins[run] = POPULAR if name == "popular" else origins
     return lists

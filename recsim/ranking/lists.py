@@ -19,7 +19,7 @@ _FEW_LIKES = 3
 
 
 def recommend(
-    rules: Rules, history: History, method: str, include_seen: bool | None
+    rules: Rules, history: History, method: str, include_seen: bool | None = None
 ) -> list[Scored]:
     terms = rules.view.source(method).terms(history)
     if include_seen is not None and not include_seen:

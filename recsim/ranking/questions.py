@@ -2,19 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
 from recsim.build.contents import BuildContents
 from recsim.data.histories import NO_HISTORY, History
-from recsim.data.ids import Id, key_of
+from recsim.data.ids import FROM_KEY, Id, fits, key_of, keys_of
 from recsim.data.scored import Scored
+from recsim.data.vocabulary import UNKNOWN
 from recsim.errors import InputError
 from recsim.ranking import batches, lists
 from recsim.ranking.batches import Audience
 from recsim.ranking.exclusions import Exclusions
-from recsim.ranking.rules import Ids, Rules, Where
+from recsim.ranking.rules import Boost, Ids, ListRules, Rules, Where
 from recsim.ranking.searches import SearchQuestions
 from recsim.ranking.view import BuildView
 from recsim.ranking.visitors import Visit, visitor_history
@@ -23,6 +24,8 @@ from recsim.sources import Method
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_FEW_USERS = 2_000  # Up to here, reading each one's history beats reading everyone's.
 
 
 class Arm(NamedTuple):
@@ -73,15 +76,18 @@ class Questions(SearchQuestions):
         max_per: Mapping[str, int] | None = None,
         offset: int = 0,
         include_seen: bool | None = None,
+        boost: Boost = None,
+        pin: Ids = None,
         placement: str | None = None,
     ) -> list[Scored]:
         """The best n items for a user, or for a visitor's `history`.
 
         A history is ids or (id, type) pairs, oldest first, or a mapping of ids to ratings.
         `allow`, `deny` and `where` filter before the cut. `max_per={"brand": 2}` caps each value
-        of an attribute, and `offset` pages. `include_seen=True` offers liked items again, and
-        `False` only items that the user has never touched. A call that names its `placement`
-        takes part in the running experiment.
+        of an attribute, and `offset` pages. `boost={"brand": {"acme": 1.5}}` multiplies scores,
+        and `pin` puts items first. `include_seen=True` offers liked items again, and `False` only
+        items that the user has never touched. A call that names its `placement` takes part in
+        the running experiment.
 
         >>> [entry.id for entry in recsim.fit(ratings).recommend("cy")]
         ['stove', 'lamp']
@@ -89,7 +95,8 @@ class Questions(SearchQuestions):
         arm = None if placement is None else self._arm(user, placement)
         asked, is_personal = arm[:2] if arm else (self, True)
         view = asked._view()
-        rules = Rules(view, n, allow, deny, where, fallback or not is_personal, max_per, offset)
+        fallback = fallback or not is_personal
+        rules = Rules(view, n, allow, deny, where, fallback, max_per, offset, boost=boost, pin=pin)
         past = asked._asker(view, user, history, rules.unknown_allowed)
         if is_personal:
             entries = self._served(lists.recommend(rules, past, method, include_seen))
@@ -111,13 +118,16 @@ class Questions(SearchQuestions):
         *,
         max_per: Mapping[str, int] | None = None,
         offset: int = 0,
+        boost: Boost = None,
+        pin: Ids = None,
     ) -> list[Scored]:
         """The n items most like this one, under the same rules as `recommend`.
 
         >>> recsim.fit(ratings).similar_items("tent", n=1)[0].id
         'stove'
         """
-        rules = Rules(self._view(), n, allow, deny, where, fallback, max_per, offset)
+        view = self._view()
+        rules = Rules(view, n, allow, deny, where, fallback, max_per, offset, boost=boost, pin=pin)
         return self._served(lists.similar_items(rules, key_of(item), method))
 
     def similar_users(self, user: Id, n: int = 10) -> list[Scored]:
@@ -159,8 +169,13 @@ class Questions(SearchQuestions):
         self,
         n: int = 10,
         *,
+        users: Ids = None,
+        allow: Ids = None,
         deny: Ids = None,
         where: Where = None,
+        max_per: Mapping[str, int] | None = None,
+        boost: Boost = None,
+        pin: Ids = None,
         fallback: bool = True,
         method: Method = "items",
         threads: int | None = None,
@@ -168,18 +183,36 @@ class Questions(SearchQuestions):
     ) -> Iterator["pd.DataFrame"]:
         """Every user's list, as a stream of DataFrames: user, rank, item, score, source.
 
+        With `users`, only theirs, in that order. An unknown one gets what `recommend` gives.
+
         >>> next(recsim.fit(ratings).recommend_all(n=1))["item"].tolist()
         ['lamp', 'stove']
         """
         view = self._view()
-        rules = Rules(view, n, deny=deny, where=where, fallback=fallback)
+        rules = Rules(view, n, allow, deny, where, fallback, max_per, boost=boost, pin=pin)
         workers = Workers(threads, dask)
-        audience, rows = self._audience(view, workers.local)
+        if users is None:
+            audience, rows = self._audience(view, workers.local)
+            ids = batches.ids_at(audience.users, rows)
+        else:
+            keys, kind = list(dict.fromkeys(keys_of(users, "users"))), view.parts.users.kind
+            named = [FROM_KEY[kind](key) if fits(key, kind) else key for key in keys]
+            if len(keys) <= _FEW_USERS:
+                view.source(method)
+                rules.unknown_allowed = ()  # As in any batch.
+                return batches.list_frames(
+                    ("user", "item"),
+                    named,
+                    lambda user: lists.recommend(rules, self._asker(view, user, None), method),
+                )
+            audience, listed = self._audience(view, workers.local)
+            rows, ids = audience.users.positions(keys), iter(named)
+            rows[~np.isin(rows, listed)] = UNKNOWN
         blocks = batches.rank_in_blocks(rules, audience, rows, method, workers)
-        return batches.recommendation_frames(blocks, audience.users, view.parts.items, method)
+        return batches.recommendation_frames(blocks, ids, view, method)
 
     def similar_items_all(
-        self, n: int = 10, *, where: Where = None, fallback: bool = True, method: Method = "items"
+        self, n: int = 10, *, method: Method = "items", **rules: Unpack[ListRules]
     ) -> Iterator["pd.DataFrame"]:
         """Every shown item's neighbours, as DataFrames: item, rank, neighbour, score, source.
 
@@ -187,10 +220,10 @@ class Questions(SearchQuestions):
         3
         """
         view = self._view()
-        rules = Rules(view, n, where=where, fallback=fallback)
-        ids = view.parts.items.ids(np.flatnonzero(view.shown).tolist())
+        checked = Rules(view, n, **rules)
+        ids = map(view.item_id, np.flatnonzero(view.shown).tolist())
         return batches.neighbour_frames(
-            "item", ids, lambda item: lists.similar_items(rules, key_of(item), method)
+            "item", ids, lambda item: lists.similar_items(checked, key_of(item), method)
         )
 
     def similar_users_all(self, n: int = 10) -> Iterator["pd.DataFrame"]:

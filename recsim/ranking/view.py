@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from recsim.build.attributes import Condition, attribute_named
+from recsim.build.attributes import Attribute, Condition
 from recsim.build.contents import BuildContents
 from recsim.build.settling import RawRows, settle
 from recsim.data.activity import RATED_LOW
+from recsim.data.attribute_text import name_key
 from recsim.data.events import DISLIKED, REFUND, RecentEvents
 from recsim.data.histories import DISLIKE, History
 from recsim.data.scored import Scored
 from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import UNKNOWN
+from recsim.errors import InputError, nearest_hint
+from recsim.ranking.arguments import Boosted
 from recsim.ranking.exclusions import ExcludedPositions, Exclusions
 from recsim.runtime.compiled import read_only
-from recsim.scoring.buffer import Drawn, ScoreBuffer
+from recsim.scoring.buffer import OTHER_ORIGINS, Drawn, ScoreBuffer
 from recsim.sources import checked_method
 from recsim.sources.protocol import Source
 
@@ -42,6 +45,7 @@ class BuildView:
         self.erased_users, self.shown = self._excluded.users, self._excluded.shown
         item_position, self.item_id = parts.items.lookups
         self.item_position = self._excluded.unless_erased(item_position)
+        self.own_position = self.item_position
         self._match = partial(_matching, parts, self.shown)
         kept = min(_CACHED_FILTERS, max(4, _CACHED_BYTES // max(len(self.shown), 1)))
         self._match_again: Callable[[tuple[Condition, ...]], np.ndarray] = (
@@ -72,6 +76,16 @@ class BuildView:
         """A mask of the shown items that meet every condition."""
         values = sum(len(choices) for condition in conditions for choices in condition.needs)
         return (self._match_again if values <= _MOST_CACHED_VALUES else self._match)(conditions)
+
+    def attribute(self, name: str, argument: str) -> Attribute:
+        return _attribute_named(self.parts, name, argument)
+
+    def boosting(self, boosts: tuple[Boosted, ...]) -> tuple[np.ndarray, float]:
+        """Each item's factor, and the largest."""
+        factors = np.ones(len(self.shown), np.float32)
+        for name, by_value in boosts:
+            factors *= self.attribute(name, "boost").factors(by_value)
+        return factors, float(factors.max(initial=0))
 
     def source(self, method: str) -> Source:
         return self.parts.need(checked_method(method))
@@ -158,7 +172,7 @@ class BuildView:
 
     def scored_items(self, drawn: Drawn, source: str) -> Iterable[Scored]:
         items, scores, origins = drawn
-        sources = map((source, "popular", "again").__getitem__, origins.tolist())
+        sources = map((source, *OTHER_ORIGINS).__getitem__, origins.tolist())
         return scored(map(self.item_id, items.tolist()), scores, sources)
 
 
@@ -172,10 +186,19 @@ def scored(ids: Iterable[Any], scores: np.ndarray, sources: Iterable[str]) -> It
     return map(make, repeat(Scored), zip(ids, scores.tolist(), sources, strict=False))
 
 
+def _attribute_named(parts: BuildContents, name: str, argument: str) -> Attribute:
+    attributes = parts.attributes
+    for own in [name] if name in attributes else attributes:
+        if name_key(own) == name_key(name):
+            return attributes[own].keyed
+    hint = nearest_hint(name, attributes) if attributes else "Add items, then rebuild."
+    raise InputError(f'{argument}: the build has no item attribute "{name}". {hint}')
+
+
 def _matching(
     parts: BuildContents, shown: np.ndarray, conditions: tuple[Condition, ...]
 ) -> np.ndarray:
     mask = shown.copy()
     for condition in conditions:
-        mask &= attribute_named(parts.attributes, condition.name, "where").matches(condition)
+        mask &= _attribute_named(parts, condition.name, "where").matches(condition)
     return read_only(mask)

@@ -15,8 +15,9 @@ from recsim.runtime.compiled import inlined, kernel, step
 from recsim.runtime.simd import prefetch
 from recsim.scoring.terms import Scores, Terms
 
-# Where an entry comes from: a source's terms, popularity alone, or the user's own history.
-SOURCE, POPULAR, AGAIN = range(3)
+# Where an entry comes from: a source's terms, popularity alone, the user's history, or a pin.
+SOURCE, POPULAR, AGAIN, PINNED = range(4)
+OTHER_ORIGINS = ("popular", "again", "pinned")  # As entries name them.
 Drawn = tuple[np.ndarray, np.ndarray, np.ndarray]  # Positions, scores, and those origins.
 
 _EVERY_ITEM = -1  # In place of a count of additions.
@@ -126,7 +127,7 @@ def draw_adjusted(
     origins = np.empty(len(items), np.uint8)
     _set(totals, again, 1)
     for at, item in enumerate(items):
-        is_floor = len(floor) > 0 and scores[at] <= floor[item]
+        is_floor = item < len(floor) and scores[at] <= floor[item]
         origins[at] = AGAIN if totals[item] else POPULAR if is_floor else SOURCE
     _set(totals, again, 0)
     return items, scores, origins

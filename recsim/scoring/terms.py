@@ -46,6 +46,13 @@ class Terms(NamedTuple):
         indptr = read_only(np.array([0, len(items)], np.int64))
         return cls(Csr(indptr, read_only(items), read_only(scores)), _FIRST_ROW, _ONCE)
 
+    def without_repeats(self, items: np.ndarray) -> "Terms":
+        """The same, except that these items are not offered again."""
+        if not len(self.again.items):
+            return self
+        kept = ~np.isin(self.again.items, items, kind="sort")
+        return self._replace(again=Again(*(column[kept] for column in self.again)))
+
     def parts_of(self, item: int) -> np.ndarray:
         """What each row adds to one item's score."""
         return self.weights * _column(*self.matrix, self.rows, item)
