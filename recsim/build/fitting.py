@@ -61,9 +61,8 @@ def prepare(
     ratings = replace(ratings, values=feedback.clean(ratings.values))
     kinds, users = kinds_of(ratings, events, feedback), len(ratings.users)
     clock = clock_for_learning(ratings, feedback.liked(ratings.values)) if learns else Clock()
-    found = interactions_of(
-        ratings, events, kinds, clock, config.events.guests(), workers, in_order=learns
-    )
+    guests, in_order = config.events.guests(), learns or events is not None
+    found = interactions_of(ratings, events, kinds, clock, guests, workers, in_order=in_order)
     notes = list(oddities(found, ratings, events, catalogue, config))
     del events
     with_guests = found.ratings(ratings, len(found.lots))

@@ -36,6 +36,7 @@ def recommend(
     boost: options.Boost = None,
     pin: options.Pin = None,
     fallback: Fallback = True,
+    build: options.BuildName = "default",
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
@@ -43,7 +44,7 @@ def recommend(
     rules = options.rules_of(
         allow=allow, deny=deny, where=where, max_per=max_per, boost=boost, pin=pin
     )
-    with options.serving(db) as rec:
+    with options.serving(db, name=build) as rec:
         visit = _visit(history) if history else None
         entries = rec.recommend(user, n, fallback=fallback, method=method, history=visit, **rules)
         show_items(rec.store, entries, f"For {f'user {user}' if user else 'a visitor'}", as_json)
@@ -61,6 +62,7 @@ def similar_items(
     boost: options.Boost = None,
     pin: options.Pin = None,
     fallback: Fallback = True,
+    build: options.BuildName = "default",
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
@@ -68,7 +70,7 @@ def similar_items(
     rules = options.rules_of(
         allow=allow, deny=deny, where=where, max_per=max_per, boost=boost, pin=pin
     )
-    with options.serving(db) as rec:
+    with options.serving(db, name=build) as rec:
         entries = rec.similar_items(item, n, fallback=fallback, method=method, **rules)
         show_items(rec.store, entries, f"Like {name_of(rec.store, item)}", as_json)
 

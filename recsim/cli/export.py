@@ -49,6 +49,7 @@ def export(
     pin: options.Pin = None,
     fallback: Fallback = True,
     dask: Dask = None,
+    build: options.BuildName = "default",
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
@@ -62,7 +63,7 @@ def export(
         raise InputError(f"--user applies to recommendations, not to --lists {lists}.")
     from recsim.files.formats.writing import write_frames
 
-    with options.serving(db, stages=True) as rec, stage("exporting"):
+    with options.serving(db, stages=True, name=build) as rec, stage("exporting"):
         frames: Iterable[pd.DataFrame]
         if lists is Exported.recommendations:
             frames = rec.recommend_all(

@@ -55,6 +55,9 @@ Boost = Annotated[
 Pin = Annotated[
     list[str] | None, typer.Option(metavar="ITEM", help="Put this item first. Repeatable.")
 ]
+BuildName = Annotated[
+    str, typer.Option("--build", metavar="NAME", help="Which live build answers.")
+]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
 
 
@@ -68,12 +71,12 @@ def opened(db: str, *, stages: bool = False) -> Iterator["Store"]:
 
 
 @contextmanager
-def serving(db: str, *, stages: bool = False) -> Iterator["Recommender"]:
+def serving(db: str, *, stages: bool = False, name: str = "default") -> Iterator["Recommender"]:
     from recsim.serving.recommender import Recommender
 
     # Nobody waits on a command as on a web page, so it gives a slow database its time.
-    with opened(db, stages=stages) as store, Recommender(store, timeout=60) as recommender:
-        yield recommender
+    with opened(db, stages=stages) as store, Recommender(store, name=name, timeout=60) as rec:
+        yield rec
 
 
 def rules_of(

@@ -51,9 +51,15 @@ class Audience(NamedTuple):
             known, indices=in_build[known.indices], values=parts.feedback.clean(known.values)
         )
         events = events and replace(events, item=in_build[events.item])
-        learns = parts.item_neighbours.blend is not None
+        in_order = parts.item_neighbours.blend is not None or events is not None
         found = interactions_of(
-            known, events, parts.kinds, parts.recency.clock, parts.guests, workers, in_order=learns
+            known,
+            events,
+            parts.kinds,
+            parts.recency.clock,
+            parts.guests,
+            workers,
+            in_order=in_order,
         )
         histories = found.histories(len(ratings.users), parts.recency, workers)
         built_as = np.fromiter(map(view.user_position, ratings.users.keys()), np.int32)

@@ -70,6 +70,7 @@ class Rules:
         self.offset = check_count("offset", offset, MAX_N)
         self.end = self.offset + check_count("n", n, MAX_N)
         self.caps = Caps(view, max_per) if max_per else None
+        self.boosts: np.ndarray | None
         self.boosts, self._most_boost = view.boosting(boosts_of(boost)) if boost else (None, 1.0)
         conditions = () if where is None else conditions_of(where)
         self.eligible = view.matching(conditions) if conditions else view.shown

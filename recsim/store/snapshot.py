@@ -66,9 +66,9 @@ def all_ratings(storage: Storage) -> "pd.DataFrame":
     return ratings_frame(arrange(Workers()))
 
 
-def all_events(storage: Storage) -> "pd.DataFrame":
+def all_events(storage: Storage, since: int | None = None) -> "pd.DataFrame":
     return event_log.frame(
-        _read(storage, Workers(), lambda moment: moment.events(None, whole=True))
+        _read(storage, Workers(), lambda moment: moment.events(since, whole=True))
     )
 
 
