@@ -26,6 +26,8 @@ from recsim.runtime.workers import Workers
 class Model(ShopQuestions):
     """What `fit` returns. Immutable, and safe to share between threads."""
 
+    _reads_live_histories = False
+
     def __init__(self, parts: BuildContents, exclusions: Exclusions | None = None) -> None:
         self._only_view = BuildView(parts, exclusions or Exclusions())
 

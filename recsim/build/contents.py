@@ -19,11 +19,14 @@ from recsim.neighbourhood.recency import Recency
 from recsim.prediction import predictor
 from recsim.queries import fitting as queries
 from recsim.queries.related import RelatedSearches
-from recsim.sources import SOURCES, popular
+from recsim.sources import SOURCES, popular, repeats, together, trending
 from recsim.sources.items import ItemNeighbours
 from recsim.sources.protocol import Core, Source
 
-_OTHER_PARTS = popular.PART, attributes.PART, predictor.PART, queries.PART
+_OTHER_PARTS = (
+    *(popular.PART, together.PART, repeats.PART, trending.PART),
+    *(attributes.PART, predictor.PART, queries.PART),
+)
 PARTS = SOURCES | {part.name: part for part in _OTHER_PARTS}
 _CORE, _ITEM_NUMBERS = "core", "item numbers"
 _ACTIVITY = ("indptr", "items", "kinds", "seconds")
@@ -68,6 +71,7 @@ class BuildContents:
         self.popularity: popular.Popularity = self.built["popular"]
         self.item_neighbours: ItemNeighbours = self.built["items"]
         self.attributes: dict[str, attributes.Attribute] = self.built["attributes"]
+        self.repeats: repeats.Repeats = self.built.get("repeats", repeats.Repeats())
         self.related: RelatedSearches | None = self.built.get("queries")
         # int32: the position of each item number of the store, so a request looks up no keys.
         # Its last entry is UNKNOWN, and stands for all later numbers.

@@ -7,6 +7,7 @@ from recsim.build.contents import PARTS, BuildContents, core_section
 from recsim.build.interactions import Ids, interactions_of, kinds_of, over_same_ids
 from recsim.build.oddities import oddities
 from recsim.config import Config
+from recsim.data.baskets import orders_of
 from recsim.data.catalogue import Catalogue, Cells
 from recsim.data.events import EventLog
 from recsim.data.feedback import infer_feedback
@@ -64,6 +65,7 @@ def prepare(
     guests, in_order = config.events.guests(), learns or events is not None
     found = interactions_of(ratings, events, kinds, clock, guests, workers, in_order=in_order)
     notes = list(oddities(found, ratings, events, catalogue, config))
+    orders = orders_of(events)
     del events
     with_guests = found.ratings(ratings, len(found.lots))
     ratings, liked = with_guests if len(found.lots) == users else found.ratings(ratings, users)
@@ -90,6 +92,7 @@ def prepare(
         workers,
         notes,
         {},
+        orders,
     )
 
 

@@ -34,9 +34,11 @@ def demo(db: Db = DEFAULT_DB) -> None:
     with options.opened(db) as store, Recommender(store, timeout=60) as rec:
         item = data.items.item.iloc[0]
         show_items(store, rec.similar_items(item, 5), f"Like {name_of(store, item)}")
+        show_items(store, rec.bought_together(item, 5), f"Bought with {name_of(store, item)}")
         best = rec.recommend(_USER, 5)
         show_items(store, best, f"For {_USER}")
         show_items(store, rec.explain(_USER, best[0].id)[:3], f"Why {name_of(store, best[0].id)}")
+        show_items(store, rec.buy_again(_USER, 5), f"To buy again, for {_USER}")
         viewed, carted = data.items.item.iloc[[24, 28]]
         visit = f"viewed {name_of(store, viewed)} and put {name_of(store, carted)} in the cart"
         next_steps = rec.recommend(history=[(viewed, "view"), (carted, "cart")], n=5)

@@ -25,6 +25,8 @@ class Exported(StrEnum):
     recommendations = "recommendations"
     items = "items"
     users = "users"
+    bought_together = "bought-together"
+    buy_again = "buy-again"
 
 
 @commands.command()
@@ -34,7 +36,8 @@ def export(
         str | None, typer.Option(metavar="NAME", help="A table in the database, instead of a file.")
     ] = None,
     lists: Annotated[
-        Exported, typer.Option(help="Each user's recommendations, or each one's neighbours.")
+        Exported,
+        typer.Option(help="Which list of each user or item; items and users are neighbours."),
     ] = Exported.recommendations,
     titles: Annotated[bool, typer.Option("--titles", help="Add the listed items' titles.")] = False,
     n: Count = 10,
@@ -53,7 +56,7 @@ def export(
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
-    """Write recommendations or neighbours to a file or a table."""
+    """Write every user's or every item's list to a file or a table."""
     if (file is None) == (table is None):
         raise InputError("Name a file to write, or --table NAME, but not both.")
     rules = options.rules_of(deny=deny, where=where, max_per=max_per, boost=boost, pin=pin)
@@ -61,6 +64,8 @@ def export(
         raise InputError("Rules, --method and --titles apply to items, not to --lists users.")
     if user and lists is not Exported.recommendations:
         raise InputError(f"--user applies to recommendations, not to --lists {lists}.")
+    if lists in (Exported.bought_together, Exported.buy_again) and method != "items":
+        raise InputError(f"--method does not apply to --lists {lists}.")
     from recsim.files.formats.writing import write_frames
 
     with options.serving(db, stages=True, name=build) as rec, stage("exporting"):
@@ -71,12 +76,15 @@ def export(
             )
         elif lists is Exported.items:
             frames = rec.similar_items_all(n, fallback=fallback, method=method, **rules)
+        elif lists is Exported.bought_together:
+            frames = rec.bought_together_all(n, fallback=fallback, **rules)
+        elif lists is Exported.buy_again:
+            frames = rec.buy_again_all(n, fallback=fallback, **rules)
         else:
             frames = rec.similar_users_all(n)
         if titles:
-            frames = with_titles(
-                rec.store, frames, "neighbour" if lists is Exported.items else "item"
-            )
+            is_by_item = lists in (Exported.items, Exported.bought_together)
+            frames = with_titles(rec.store, frames, "neighbour" if is_by_item else "item")
         rows = write_frames(frames, file) if file else rec.store.write_table(str(table), frames)
     show({"rows": rows, "to": file or table}, f"Wrote {rows:,} rows to {file or table}.", as_json)
 

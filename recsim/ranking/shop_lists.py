@@ -1,7 +1,277 @@
 """The lists that a shop's pages need, beside `recommend` and `similar_items`."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+import numpy as np
+
+from recsim.data.baskets import DAY
+from recsim.data.histories import NO_ITEMS, History
+from recsim.data.ids import Id, each_of, fingerprint, key_of, keys_of
+from recsim.data.scored import Scored
+from recsim.data.vocabulary import UNKNOWN
+from recsim.limits import MAX_N, check_count
+from recsim.ranking import batches, campaigns, lists
 from recsim.ranking.questions import Questions
+from recsim.ranking.rules import Boost, Ids, ListRules, Rules, Where
+from recsim.ranking.view import BuildView
+from recsim.ranking.visitors import Visit
+from recsim.runtime.compiled import read_only
+from recsim.runtime.workers import Workers
+from recsim.scoring.terms import Terms
+from recsim.sources import Method
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# An unsold item's stand-ins are those nearly as like it as the closest. They lend it their
+# complements, and where they are much like it, they are its rivals.
+_STAND_INS, _NEARLY, _RIVAL_LIKENESS = 5, 0.8, 0.6
+
+
+class Habit(NamedTuple):
+    """Why `buy_again` offers an item. The days are None where purchases have no times."""
+
+    times: int  # How often the user has bought it.
+    days_since: float | None
+    usual_days: float | None  # From one purchase to the next.
+    is_due: bool
 
 
 class ShopQuestions(Questions):
-    pass
+    _reads_live_histories = True
+
+    def bought_together(
+        self, items: Iterable[Id] | Id, n: int = 10, **rules: Unpack[ListRules]
+    ) -> list[Scored]:
+        """What goes with an item, or with a cart of them, under the rules of `recommend`.
+
+        It counts orders, or visits where there are too few orders.
+
+        >>> orders = [{"order": "A-1", "item": "tent"}, {"order": "A-1", "item": "pegs"}]
+        >>> [entry.id for entry in recsim.fit(None, events=orders).bought_together("tent")]
+        ['pegs']
+        """
+        return self._served(_together(Rules(self._view(), n, **rules), keys_of(items, "items")))
+
+    def explain_together(self, items: Iterable[Id] | Id, item: Id) -> list[Scored]:
+        """What each item of a cart adds to one that `bought_together` offers, largest first.
+
+        Hidden items of the cart share one entry, whose id is None.
+
+        >>> [entry.id for entry in recsim.fit(ratings).explain_together(["tent"], "stove")]
+        ['tent']
+        """
+        view = self._view()
+        target, keys = _if_shown(view, item), keys_of(items, "items")
+        if target == UNKNOWN or target in _complements(view, keys).skip:
+            return []
+        amounts: dict[Any, float] = defaultdict(float)
+        for key in dict.fromkeys(keys):
+            terms, source, _ = _complements(view, [key])
+            own = view.own_position(key)
+            cause = view.item_id(own) if own != UNKNOWN and view.shown[own] else None
+            amounts[cause] += float(terms.parts_of(target).sum())
+        entries = (Scored(id_, amount, source) for id_, amount in amounts.items() if amount)
+        return sorted(entries, key=lambda entry: -entry.score)
+
+    def buy_again(self, user: Id, n: int = 10, **rules: Unpack[ListRules]) -> list[Scored]:
+        """What the user has bought and is likely to need again, the most pressing first.
+
+        It never holds anything else. With `fallback=False`, it holds only what is due now.
+
+        >>> shop = recsim.fit(None, events=recsim.demo.shop().events)
+        >>> shop.buy_again("user-17")[0].source
+        'again'
+        """
+        view = self._view()
+        is_early_too, rules["fallback"] = rules.get("fallback", True), False
+        history = self._asker(view, user, None)
+        return self._served(_again(Rules(view, n, **rules), history, is_early_too))
+
+    def explain_again(self, user: Id, item: Id) -> Habit | None:
+        """How often and how lately the user bought an item, or None if `buy_again` lacks it.
+
+        >>> shop = recsim.fit(None, events=recsim.demo.shop().events)
+        >>> shop.explain_again("user-17", shop.buy_again("user-17")[0].id).times > 0
+        True
+        """
+        view = self._view()
+        habits = view.parts.repeats.habits(self._asker(view, user, None).activity)
+        for at in np.flatnonzero(habits.items == _if_shown(view, item)):
+            days = habits.elapsed.item(at) / DAY, habits.intervals.item(at) / DAY
+            since, usual = (None, None) if np.isnan(days[0]) else days
+            return Habit(int(habits.times[at]), since, usual, habits.are_due().item(at))
+        return None
+
+    def trending(self, n: int = 10, **rules: Unpack[ListRules]) -> list[Scored]:
+        """What sells best now, under the rules of `recommend`. Without times, of all time.
+
+        >>> recsim.fit(ratings).trending(n=1)[0].id
+        'tent'
+        """
+        view = self._view()
+        if (trend := view.parts.built.get("trending")) is None:
+            rules["fallback"] = True
+            return self._served(Rules(view, n, **rules).make_list([], NO_ITEMS), unranked=True)
+        tiers = trend.whole if rules.get("boost") else trend.stretches
+        return self._served(Rules(view, n, **rules).make_list(tiers, NO_ITEMS))
+
+    def rerank(
+        self,
+        user: Id | None,
+        items: Iterable[Id],
+        *,
+        history: Visit = None,
+        deny: Ids = None,
+        where: Where = None,
+        boost: Boost = None,
+        pin: Ids = None,
+        method: Method = "items",
+        include_seen: bool | None = None,
+    ) -> list[Scored]:
+        """Search results or a category's items, in the best order for a user or a `history`.
+
+        What `recommend` would not offer follows in the given order, with the source "given".
+        Only a hidden item, `deny` and `where` take an id out.
+
+        >>> [entry.id for entry in recsim.fit(ratings).rerank("cy", ["new", "lamp", "stove"])]
+        ['stove', 'lamp', 'new']
+        """
+        view = self._view()
+        ids = list(each_of(items, "items"))
+        given = dict(zip(keys_of(ids, "items"), ids, strict=True))
+        rules = Rules(view, len(given), list(given), deny, where, False, boost=boost, pin=pin)
+        entries = lists.recommend(rules, self._asker(view, user, history), method, include_seen)
+        if len(entries) < len(given):
+            ranked = {entry.id for entry in entries}
+            for key, id_ in given.items():
+                if (at := view.own_position(key)) == UNKNOWN:
+                    if key in rules.unknown_allowed and not _is_withdrawn(view, key):
+                        entries.append(Scored(id_, 0.0, "given"))
+                elif rules.eligible[at] and (own := view.item_id(at)) not in ranked:
+                    entries.append(Scored(own, 0.0, "given"))
+        return self._served(entries, unranked=True)
+
+    def users_for_item(
+        self,
+        item: Id,
+        n: int = 10,
+        *,
+        allow: Ids = None,
+        deny: Ids = None,
+        include_seen: bool | None = None,
+    ) -> list[Scored]:
+        """Up to n users for whom the item scores best, as `recommend` scores it in this build.
+
+        Here, `allow` and `deny` name users. Whoever has bought or rated the item since is left out.
+
+        >>> [entry.id for entry in recsim.fit(ratings).users_for_item("stove")]
+        ['cy']
+        """
+        view, n = self._view(), check_count("n", n, MAX_N)
+        users, target = view.parts.users, _if_shown(view, item)
+        wanted = np.full(len(users) + 1, allow is None)  # The last is for UNKNOWN.
+        for name, ids, value in ("allow", allow, True), ("deny", deny, False):
+            if ids is not None:
+                wanted[users.positions(keys_of(ids, name))] = value
+        wanted[list(view.erased_users)] = False
+        if target == UNKNOWN:
+            return self._served([])
+
+        def is_still_open(user: int) -> bool:
+            built, live = view.parts.histories.of(user, user), self._history(view, users.key(user))
+            return not campaigns.has_moved_on(built, live, target, include_seen)
+
+        found = campaigns.best_users(view, target, wanted[:-1], n, include_seen)
+        if self._reads_live_histories:
+            found = (entry for entry in found if is_still_open(entry[0]))
+        best = list(islice(found, n))
+        ids = users.ids(user for user, _, _ in best)
+        return self._served([Scored(id_, *own[1:]) for id_, own in zip(ids, best, strict=True)])
+
+    def bought_together_all(
+        self, n: int = 10, **rules: Unpack[ListRules]
+    ) -> Iterator["pd.DataFrame"]:
+        """What goes with each shown item, as DataFrames: item, rank, neighbour, score, source.
+
+        >>> len(next(recsim.fit(ratings).bought_together_all(n=1)))
+        3
+        """
+        view = self._view()
+        checked = Rules(view, n, **rules)
+        ids = map(view.item_id, np.flatnonzero(view.shown).tolist())
+        return batches.neighbour_frames(
+            "item", ids, lambda item: _together(checked, [key_of(item)])
+        )
+
+    def buy_again_all(self, n: int = 10, **rules: Unpack[ListRules]) -> Iterator["pd.DataFrame"]:
+        """What each user may buy again, as DataFrames: user, rank, item, score, source.
+
+        >>> list(next(recsim.fit(ratings).buy_again_all()))
+        ['user', 'rank', 'item', 'score', 'source']
+        """
+        view = self._view()
+        is_early_too, rules["fallback"] = rules.get("fallback", True), False
+        checked = Rules(view, n, **rules)
+        (users, histories, _), rows = self._audience(view, Workers())
+
+        def again(user: Id) -> list[Scored]:
+            history = histories.of(users.position(key_of(user)), UNKNOWN)
+            return _again(checked, history, is_early_too)
+
+        frames = batches.neighbour_frames("user", users.ids(rows.tolist()), again)
+        return (frame.rename(columns={"neighbour": "item"}) for frame in frames)
+
+
+def _if_shown(view: BuildView, item: Id) -> int:
+    """The item's position in the build, or UNKNOWN if it is not on offer."""
+    own = view.own_position(key := key_of(item))
+    return view.item_position(key) if own != UNKNOWN and view.shown[own] else UNKNOWN
+
+
+def _is_withdrawn(view: BuildView, key: str) -> bool:
+    hidden, erased = view.exclusions.hidden, view.exclusions.erased_items
+    return key in hidden or bool(erased and fingerprint(key) in erased)
+
+
+class _CartTerms(NamedTuple):
+    terms: Terms
+    source: str
+    skip: np.ndarray
+
+
+def _complements(view: BuildView, keys: list[str]) -> _CartTerms:
+    parts = view.parts
+    # Without orders or visits, a build knows only which items the same users choose.
+    graph, source = parts.built.get("together") or (parts.item_neighbours.neighbours, "items")
+    rows, weights, skip = [], [], []
+    for key in dict.fromkeys(keys):
+        if (item := view.item_position(key)) != UNKNOWN:
+            skip.append(item)
+        if item != UNKNOWN and graph.indptr.item(item + 1) > graph.indptr.item(item):
+            rows.append(item)
+            weights.append(1.0)
+        elif "content" in parts.built:
+            alike = lists.similar_items(Rules(view, _STAND_INS, fallback=False), key, "content")
+            for id_, likeness, _ in alike:
+                other = view.item_position(key_of(id_))
+                if other != UNKNOWN and likeness >= _NEARLY * alike[0].score:
+                    rows.append(other)
+                    weights.append(likeness / _STAND_INS)
+                    skip += [other] * (likeness >= _RIVAL_LIKENESS)
+    terms = Terms(graph, read_only(np.array(rows, np.int32)), read_only(np.array(weights, "f4")))
+    return _CartTerms(terms, source, read_only(np.array(skip, np.int32)))
+
+
+def _together(rules: Rules, keys: list[str]) -> list[Scored]:
+    terms, source, skip = _complements(rules.view, keys)
+    return rules.make_list([([terms], source)], skip, keys)
+
+
+def _again(rules: Rules, history: History, is_early_too: bool) -> list[Scored]:
+    habits = rules.view.parts.repeats.habits(history.activity)
+    scores = habits.scores if is_early_too else habits.scores * habits.are_due()
+    return rules.make_list([([Terms.of(habits.items, scores)], "again")], NO_ITEMS, history=history)

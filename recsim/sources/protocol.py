@@ -7,6 +7,7 @@ import numpy as np
 
 from recsim.config import Config
 from recsim.data.activity import Activity, Kinds
+from recsim.data.baskets import Baskets
 from recsim.data.catalogue import Cells
 from recsim.data.feedback import Feedback
 from recsim.data.histories import Histories, History
@@ -51,6 +52,7 @@ class Training(NamedTuple):
     workers: Workers
     notes: list[str]  # A part adds what the rebuild should say.
     fitted: dict[str, Content]  # The parts that came before.
+    orders: Baskets | None = None
 
 
 class Part(NamedTuple):
@@ -59,7 +61,7 @@ class Part(NamedTuple):
     name: str  # Also that of its table in the config, where `false` turns it off.
     fit: Callable[[Training], Content | None]  # None where the data doesn't allow it.
     read: Callable[[Content, Core], Any]
-    if_missing: str = ""  # Follows "This build has no". Empty for a part that every build has.
+    if_missing: str = ""  # Follows "This build has no". Empty for a part that no call insists on.
     version: int = 1  # Raised when an older reader would misread the content.
     reads_values: bool = False  # Whether the build's histories must keep their ratings for it.
 

@@ -1,0 +1,71 @@
+"""What sells now: each item's recent buyers, of whom the newest count most."""
+
+import numpy as np
+
+from recsim.arrays.csr import Csr
+from recsim.arrays.sorting import group
+from recsim.data.activity import KINDS, RATED, RATED_HIGH, UNTIMED
+from recsim.data.baskets import DAY, newest, owners_of
+from recsim.data.events import CART, PURCHASE, REFUND, REMOVE_FROM_CART, WISHLIST, type_named
+from recsim.runtime.compiled import read_only
+from recsim.scoring.terms import Terms
+from recsim.sources.protocol import Content, Core, Part, Training
+
+_HALF_LIFE = 10 * DAY  # Or less, so that the log is `_HALF_LIVES` long.
+_HALF_LIVES = 8  # Older rows are not read.
+_SHORTEST_LOG = 3_600  # Seconds. In less, the times only record an import.
+_MOST_ROWS = 1_000_000
+_ORDER_SIZE = 0.3  # A line counts for this power of its order's size less.
+_WORTH = np.full(KINDS, 0.05)
+_WORTH[[PURCHASE, RATED, RATED_HIGH, CART, WISHLIST]] = 1, 1, 1, 0.3, 0.3
+_WORTH[[REFUND, REMOVE_FROM_CART]] = 0
+_STRETCHES = 64 * 8 ** np.arange(4)
+
+
+class Trend:
+    def __init__(self, content: Content, core: Core) -> None:
+        items, shares = content["items"], content["shares"]
+        ends = np.unique(np.r_[0, _STRETCHES.clip(0, len(items)), len(items)])
+        ranked = Csr(read_only(ends), items, shares)
+        rows = read_only(np.arange(len(ends) - 1, dtype=np.int32))
+        ones = read_only(np.ones(len(rows), np.float32))
+        self.whole = [([Terms(ranked, rows, ones)], "trending")]
+        # Best first and ever longer, so that a list reads little more than it needs.
+        self.stretches = [([Terms(ranked, rows[at:][:1], ones[:1])], "trending") for at in rows]
+
+
+def fit(data: Training) -> Content | None:
+    ratings, liked = data.with_guests
+    if (activity := data.activity) is not None:
+        indptr, items, times, second = activity.indptr, activity.items, activity.seconds, 1
+    elif ratings.times is not None:
+        indptr, items, times, second = ratings.indptr, ratings.indices, ratings.times, 1_000_000
+    else:
+        return None
+    sample, now = times[:: len(times) // 100_000 + 1], int(times.max(initial=UNTIMED))
+    if not len(sample := sample[sample > UNTIMED]):
+        return None
+    if (span := now - np.quantile(sample, 0.02, method="lower").item()) < _SHORTEST_LOG * second:
+        return None
+    half_life = min(_HALF_LIFE * second, span // _HALF_LIVES + 1)
+    since = max(now - _HALF_LIVES * half_life, UNTIMED + 1)
+    rows = newest(np.flatnonzero(times >= since), times, _MOST_ROWS)
+    owners, items, ages = owners_of(indptr, rows), items[rows], now - times[rows].astype(np.int64)
+    moments = group(owners, ages)
+    weights = 0.5 ** (ages / half_life) * (moments.sizes() ** -_ORDER_SIZE)[moments.labels()]
+    weights *= liked[rows] if activity is None else _worth(data)[activity.kinds[rows]]
+    pairs = group(owners, items)  # However often a user comes back, they are one.
+    demand = np.bincount(items[pairs.firsts()], pairs.reduce(np.maximum, weights))
+    shares = (demand / (demand.sum() or 1)).astype(np.float32)
+    order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)].astype(np.int32)
+    return {"items": order, "shares": shares[order]}
+
+
+def _worth(data: Training) -> np.ndarray:
+    worth, kinds = _WORTH.copy(), data.core.kinds
+    if (goal := type_named(data.config.events.goal or "")) in (*kinds.names(), *kinds.own_types):
+        worth[kinds.of_types([goal])] = 1
+    return worth
+
+
+PART = Part("trending", fit, Trend)
