@@ -1,20 +1,21 @@
 """Neighbourhoods of the items or the users of a ratings matrix."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recsim.arrays.csr import Csr
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.data.ratings import Ratings
 from recsim.neighbourhood.kernels.passes import column_lengths
 from recsim.neighbourhood.measures import measure_named
-from recsim.neighbourhood.search import find_neighbours
 from recsim.neighbourhood.user_index import index_users
 from recsim.neighbourhood.weighing import entries_for
 from recsim.runtime.progress import log
 from recsim.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Side = Literal["items", "users"]
 
@@ -25,6 +26,8 @@ _LONG_SECONDS = 20
 def neighbours_of(
     side: Side, ratings: Ratings, liked: np.ndarray, settings: NeighbourSettings, workers: Workers
 ) -> Csr:
+    from recsim.neighbourhood.search import find_neighbours  # Serving needs none of its SciPy.
+
     work = estimated_work(side, ratings)
     if (seconds := work / _WORK_A_THREAD_SECOND / workers.threads) > _LONG_SECONDS:
         log.warning(
@@ -50,6 +53,6 @@ def estimated_work(side: Side, ratings: Ratings) -> int:
     return int(np.square(lengths, dtype=np.float64).sum())
 
 
-def _matrix_read(ratings: Ratings, liked: np.ndarray, settings: NeighbourSettings) -> csr_array:
+def _matrix_read(ratings: Ratings, liked: np.ndarray, settings: NeighbourSettings) -> "csr_array":
     keep, values = entries_for(measure_named(settings.measure), ratings.values, liked)
     return ratings.matrix(values, keep)

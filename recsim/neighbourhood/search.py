@@ -15,7 +15,7 @@ from recsim.config.neighbourhood import MeasureName, NeighbourSettings
 from recsim.neighbourhood.checks import checked_matrix, entries_read, without_empty_columns
 from recsim.neighbourhood.kernels import dense_blocks, schedule
 from recsim.neighbourhood.kernels.builder import GraphBuilder
-from recsim.neighbourhood.kernels.passes import row_totals, taken
+from recsim.neighbourhood.kernels.passes import longest_first, row_totals, taken
 from recsim.neighbourhood.kernels.scan import Index, Scratch, scan_rows
 from recsim.neighbourhood.kernels.selection import Shortlists, admit_offers
 from recsim.neighbourhood.measures import measure_named
@@ -62,11 +62,6 @@ def find_neighbours(matrix: Any, settings: NeighbourSettings, workers: Workers) 
     if matrix.format == "csr" and not matrix.has_canonical_format:
         matrix = checked_matrix(matrix)
     return _search(weigh(matrix, settings, workers), settings.k, workers)
-
-
-def longest_first(positions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    # Distinct keys need no stable sort, and NumPy sorts plain integers with vector instructions.
-    return np.sort(-lengths[positions] << 32 | positions).astype(np.uint32)
 
 
 def _search(weighed: Weighed, k: int, workers: Workers) -> Csr:

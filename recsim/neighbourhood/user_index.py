@@ -7,11 +7,10 @@ import numpy as np
 from recsim.arrays.csr import Csr
 from recsim.arrays.top_k import best_of
 from recsim.config.neighbourhood import NeighbourSettings
-from recsim.neighbourhood.kernels.passes import BYTE_SCALE, taken
+from recsim.neighbourhood.kernels.passes import BYTE_SCALE, longest_first, taken
 from recsim.neighbourhood.kernels.scan import Index, Scratch, scan_rows
 from recsim.neighbourhood.kernels.selection import Shortlists
 from recsim.neighbourhood.measures import Sizes, measure_named
-from recsim.neighbourhood.search import longest_first
 from recsim.neighbourhood.weighing import entries_for, formula_for, weigh
 from recsim.runtime.workers import Workers
 

@@ -17,7 +17,6 @@ from recsim.data.feedback import Feedback
 from recsim.data.ratings import Ratings
 from recsim.data.vocabulary import UNKNOWN
 from recsim.neighbourhood.rated import estimated_work, user_index
-from recsim.neighbourhood.search import find_neighbours
 from recsim.neighbourhood.user_index import UserIndex
 from recsim.prediction.baselines import Baselines, fit_baselines
 from recsim.runtime.compiled import kernel, step
@@ -76,6 +75,8 @@ def fit(data: Training) -> Content | None:
 def _fit(
     rated: Ratings, feedback: Feedback, settings: PredictionSettings, workers: Workers
 ) -> Content:
+    from recsim.neighbourhood.search import find_neighbours  # Serving needs none of its SciPy.
+
     baselines, residuals = fit_baselines(rated, float(feedback.low), float(feedback.high), workers)
     cosine = NeighbourSettings(measure="cosine", k=settings.k, shrinkage=settings.shrinkage)
     content = dict(zip(_BASELINES, baselines, strict=True), damping=settings.damping)

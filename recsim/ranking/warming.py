@@ -1,4 +1,4 @@
-"""Compile at start-up whatever a request could need."""
+"""Load at start-up, or begin to compile, whatever a request could need."""
 
 import numpy as np
 
@@ -8,8 +8,10 @@ from recsim.data.times import NO_TIME
 from recsim.ranking.exclusions import Exclusions
 from recsim.ranking.rules import Rules
 from recsim.ranking.view import BuildView
+from recsim.runtime.jit.dispatcher import compiling_in_background
 
 
+@compiling_in_background()
 def warm_up(parts: BuildContents) -> None:
     view = BuildView(parts, Exclusions())
     history = view.history_of([("", None, NO_TIME)])
@@ -21,5 +23,6 @@ def warm_up(parts: BuildContents) -> None:
         attribute.matches(Condition(name, ((),)))
     if predictor := parts.built.get("ratings"):
         predictor.predict(history.user, history.items, history.values, np.full(1, -1, np.int32))
-    if parts.related:
-        parts.related.warm_up()
+    for part in (parts.built | {"repeats": parts.repeats}).values():
+        if hasattr(part, "warm_up"):
+            part.warm_up()

@@ -6,6 +6,7 @@ Like Numba's own indexing, nothing here checks bounds.
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -130,6 +131,20 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, for_reading, keep_close, as_data])
 
     return types.void(array, types.uint64), generate
+
+
+def _reaching_in_python(scores: np.ndarray, start: int, least: Any) -> np.uint64:
+    bars = least[:MASK_BITS] if isinstance(least, np.ndarray) else scores.dtype.type(least)
+    passed = scores[start : start + MASK_BITS] >= bars
+    return np.packbits(passed, bitorder="little").view("<u8")[0]
+
+
+# For a kernel that runs uncompiled. No request uses lanes.
+IN_PYTHON: dict[Any, Any] = {
+    reaching: _reaching_in_python,
+    lowest_bit: lambda mask: np.uint64((int(mask) & -int(mask)).bit_length() - 1),
+    prefetch: lambda array, index: None,
+}
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, count: int = 1) -> Any:

@@ -14,7 +14,6 @@ from recsim.neighbourhood.timeline import timeline_neighbours
 from recsim.runtime.compiled import read_only
 from recsim.runtime.progress import stage
 from recsim.scoring.terms import ManyTerms, Scores, Terms
-from recsim.sources.blend.fitting import fit_blend
 from recsim.sources.blend.scorer import Blend
 from recsim.sources.protocol import Content, Core, Part, Source, Training
 
@@ -59,6 +58,8 @@ class ItemNeighbours(Source):
 
 
 def fit(data: Training) -> Content:
+    from recsim.sources.blend.fitting import fit_blend  # Serving needs none of its SciPy.
+
     return fit_blend(data) if data.config.items.learns else _by_formula(data)
 
 

@@ -240,41 +240,6 @@ def test_forked_workers_answer_like_the_parent_while_builds_are_published(rec, s
     assert [rec.recommend(user) for user in users] == serial
 
 
-@pytest.mark.slow
-def test_no_request_compiles_anything(tmp_path):
-    script = """
-import gc, sys, numba, recsim
-store = recsim.Store(sys.argv[1])
-rec = recsim.Recommender(store)
-def compiled():
-    kernels = [one for one in gc.get_objects() if type(one) is numba.core.registry.CPUDispatcher]
-    return {(kernel.__name__, types) for kernel in kernels for types in kernel.signatures}
-at_start = compiled()
-item = rec.recommend()[0].id
-store.rate("newcomer", item, 5)
-for user in "user-1", "newcomer", "nobody":
-    for method in "items", "users", "als", "content":
-        rec.recommend(user, 400, method=method, where={"price": {"max": 50}}, max_per={"brand": 2})
-        rec.recommend(user, method=method, include_seen=True, deny=[item])
-        rec.recommend(history=[item], method=method)
-        rec.explain(user, item, method)
-    rec.similar_users(user), rec.predict(user, item), rec.predict(user, "unknown")
-for method in "items", "als", "content":
-    rec.similar_items(item, 400, method=method), rec.similar_items("unknown", method=method)
-for query in "tent", "tnet pegs", "":
-    rec.related_queries(query), rec.items_for_query(query)
-assert compiled() == at_start, compiled() - at_start
-"""
-    shop = recsim.demo.shop()
-    store = recsim.Store(url := f"sqlite:///{tmp_path}/shop.db")
-    store.migrate()
-    store.add_ratings(shop.ratings)
-    store.add_items(shop.items)
-    store.add_searches(shop.searches)
-    recsim.rebuild(store, {"als": True})
-    subprocess.run([sys.executable, "-c", script, url], check=True)
-
-
 def test_the_cache_holds_one_private_copy_and_heals_itself(sqlite_store, build_cache):
     sqlite_store.add_ratings(F)
     for _ in range(2):

@@ -117,6 +117,11 @@ def _transpose(rows: Csr, first: int, last: int, places: np.ndarray, result: Csr
             result.values[place] = rows.values[at]
 
 
+def longest_first(positions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    # Distinct keys need no stable sort, and NumPy sorts plain integers with vector instructions.
+    return np.sort(-lengths[positions] << 32 | positions).astype(np.uint32)
+
+
 def taken(rows: Csr, order: np.ndarray, workers: Workers) -> Csr:
     """A copy of these rows, in this order."""
     return copied_runs(rows, rows.indptr[order], rows.lengths()[order], np.uint32, workers)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from recsim.metrics.learning import descend, softmax_slopes
+from recsim.runtime.compiled import read_only
 from recsim.sources.blend.examples import Examples
 from recsim.sources.blend.scorer import respond
 from recsim.sources.blend.weights import AGAIN_AMOUNT, AGAIN_FACTOR, HIDDEN, LARGEST_LOG, Weights
@@ -79,10 +80,9 @@ def gradient(weights: Weights, batch: Examples) -> Weights:
 def shares_of(weights: Weights, batches: Sequence[Examples]) -> np.ndarray:
     """Each neighbourhood's part in the scores of the candidates."""
     mixture, sums = np.exp(weights.mixture), 1e-30
+    network = read_only(weights.first.view()), read_only(weights.second.view())  # As when served.
     for batch in batches:
-        attention = respond(batch.features, weights.first, weights.second)[
-            :AGAIN_FACTOR, batch.linked
-        ]
+        attention = respond(batch.features, *network)[:AGAIN_FACTOR, batch.linked]
         masses = (abs(batch.links) @ np.exp(batch.traits @ weights.factor)).reshape(
             -1, mixture.shape[1]
         )

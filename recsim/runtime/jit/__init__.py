@@ -1,0 +1,1 @@
+"""What lies behind `recsim.runtime.compiled`: how code is made, kept and waited for."""
