@@ -131,7 +131,7 @@ def test_no_request_waits_for_the_build_of_another_process(sqlite_store, tmp_pat
     with recsim.Recommender(sqlite_store) as rec:
         loaded = threading.Event()
         monkeypatch.setattr(loading, "warm_up", lambda parts: loaded.wait())
-        monkeypatch.setattr(watcher, "_OWN_LOAD_SECONDS", 3600)
+        monkeypatch.setattr(watcher, "OWN_LOAD_SECONDS", 3600)
         in_another_process(f"sqlite:///{tmp_path}/shop.db", "recsim.rebuild(store)")
         sqlite_store.hide_item("B")
         assert pairs(rec.similar_items("A", 1)) == [("C", 0.5774)]
