@@ -25,7 +25,7 @@ class QuerySettings(Windowed):
     clusters: int | None = Field(default=None, ge=0, le=1_000)  # None: by the log's size.
 
     # The ranking. A call may override each of these.
-    popularity_weight: float = Field(default=0.3, ge=0, le=1)
+    popularity_weight: float = Field(default=0.5, ge=0, le=1)
     support_weight: float = Field(default=0.0, ge=0, le=1)
     same_cluster: bool = False
 

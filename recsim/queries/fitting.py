@@ -56,10 +56,10 @@ MOST_CLUSTERED = 40_000
 _SIGNALS = {
     "clicks": (CLICKS, 1.0),
     "titles": (TITLES, 1.0),
-    "words": (TEXT, 1.0),
-    "next": (VISITS, 4.0),
-    "pooled_next": (VISITS, 4.0),
-    "related_items": (CLICKS, 4.0),
+    "words": (TEXT, 2.0),
+    "next": (VISITS, 8.0),
+    "pooled_next": (VISITS, 8.0),
+    "related_items": (CLICKS, 8.0),
 }
 _PART_OF, _WORTH = map(np.array, zip(*_SIGNALS.values(), strict=True))
 
@@ -157,9 +157,16 @@ def fit_related(
         candidates, flows, gains, clicks.sum(axis=1), searchers, settings, workers
     )
     del candidates
+    clusters = _meanwhile(
+        workers,
+        partial(_clusters, vectors.matrix(), neighbours.related, settings.clusters, workers.local),
+    )
     begun = list(map(beginnings, shown.texts, shown.tokens))
-    completions = _meanwhile(workers, partial(Completions.of, begun, popularity[stands_for]))
-    labels = _clusters(vectors.matrix(), neighbours.related, settings.clusters, workers.local)
+    completions = Completions.of(begun, popularity[stands_for])
+    spellings, spelling_of = Vocabulary.of(shown.spellings)
+    queries, keys = Vocabulary.of(shown.texts)[0], Vocabulary.of(shown.keys)[0]
+    similar_items = paths.similar_items(workers) if item_neighbours is None else None
+    labels = clusters()
 
     summary = shown.summary | {
         "misspelt": int(misspelt.sum()),
@@ -169,17 +176,16 @@ def fit_related(
         "weights": dict(zip(_SIGNALS, shares.round(3).tolist(), strict=True)),
     }
     by_key = group(shown.key_of, descending(shown.own_votes)).order
-    spellings, spelling_of = Vocabulary.of(shown.spellings)
     support, index = shown.support.astype(np.float32), text()
     traits = Traits(
         popularity, support, stands_for, labels, neighbours.meaning, searchers, stands_for
     )
     return {
         "settings": settings.model_dump(mode="json"),
-        "queries": Vocabulary.of(shown.texts)[0],
+        "queries": queries,
         "spellings": spellings,
         "spelling_of": spelling_of,
-        "keys": Vocabulary.of(shown.keys)[0],
+        "keys": keys,
         "key_of": shown.key_of,
         "head_of": stands_for[by_key[run_starts(shown.key_of[by_key])]],
         "graph": neighbours.related,
@@ -187,10 +193,10 @@ def fit_related(
         "gains": gains,
         "part_of": _PART_OF,
         "clicks": Csr.of(shown.clicks.shares),
-        "similar_items": paths.similar_items(workers) if item_neighbours is None else None,
+        "similar_items": similar_items,
         "summary": summary,
         "notes": notes_on(summary, settings, log),
-    } | section.members(traits, vectors, flows, index, completions())
+    } | section.members(traits, vectors, flows, index, completions)
 
 
 def _meanwhile(workers: Workers, job: Callable[[], Result]) -> Callable[[], Result]:

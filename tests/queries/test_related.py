@@ -54,7 +54,7 @@ def test_support_is_the_share_of_searches_with_a_click():
     ],
 )
 def test_unseen_text_goes_through_its_nearest_query(shop, typed, nearest, neighbour):
-    assert [entry[::2] for entry in shop.related(typed, 2)] == [
+    assert [entry[::2] for entry in shop.related(typed, 2, popularity_weight=0.3)] == [
         (nearest, "text"),
         (neighbour, "text"),
     ]

@@ -12,12 +12,12 @@ from recsim.queries.evidence.links import FOLDS, Paths
 _LEAST_CASES, _MOST_CASES = 100, 2_000
 _CASES_A_BATCH, _STEPS = 250, 400
 # The weights are learned for this one, so that any other still has its effect.
-_POPULARITY_WEIGHT = 0.3
+_POPULARITY_WEIGHT = 0.5
 # How far the logarithms of the gains, and that of the softmax's sharpness, may stray.
 _SPREAD, _SHARPNESS = 0.5, 2.0
 # A list made only to foretell the next search is the same bestsellers for every input. So learning
 # may turn a signal down only this far, beside the one that it favours most.
-LEAST_GAIN = 0.08
+LEAST_GAIN = 0.1
 
 # From queries and the fold to leave out, to their candidates and each signal's value for those.
 Compare = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]

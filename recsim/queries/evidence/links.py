@@ -23,10 +23,13 @@ MOST_TIED = 8  # How far apart two searches of a visit may be when their times g
 USUAL_STEP = 0.05  # A link that is this share of a query's links needs no test against chance.
 WIDTH = 20  # Entries in a row of a flow.
 LINK_BACKING = 0.7  # Of the searchers that a suggestion needs, those who must have taken the link.
+# An item's link to a target with this share of its own crowd can promote nothing obscure.
+WELL_KNOWN = 0.25
 
 _CHANCE_SHARE = 0.5  # Of the voters that chance would give a link, so many don't count.
-_PRIOR = 10  # Links that lead nowhere, so that a few are no certainty.
-_QUERIES_AN_ITEM, _ITEMS_A_QUERY = 4, 8
+_STRAY = 0.02  # Of the clicks on a query's most clicked item.
+_PRIOR = 30  # Links that lead nowhere, so that a few are no certainty.
+_QUERIES_AN_ITEM, _ITEMS_A_QUERY = 3, 8
 _FARTHEST_CLICK, _MOST_CLICK_PAIRS = 4, 2_000_000
 
 
@@ -71,10 +74,11 @@ class Links(NamedTuple):
             source[starts], target[starts], voters.reshape(-1, FOLDS), shape, is_mutual, guarded
         )
 
-    def shares(self, without: int, searchers: np.ndarray | None = None) -> csr_array:
+    def shares(self, without: int, crowds: np.ndarray, of_targets: np.ndarray | None) -> csr_array:
         """Each source's likeliest targets, leaving out one fold's voters.
 
-        The voters that a link needs grow with its source's links or, if given, its `searchers`.
+        The voters that a link needs grow with its source's links, and with its source's crowd of
+        searchers or clickers, unless the crowds `of_targets` show its target to be well known.
         """
         source, target = self.source, self.target
         voters = self.voters @ (np.arange(FOLDS) != without)
@@ -84,11 +88,16 @@ class Links(NamedTuple):
         leaving, arriving = (np.bincount(end, voters)[end] for end in (source, target))
         by_chance = leaving * arriving / max(voters.sum(), 1)
         real = (voters >= USUAL_STEP * np.minimum(leaving, arriving)) | (voters >= 2 * by_chance)
-        real &= voters > _CHANCE_SHARE * by_chance
+        # One voter is no evidence, so two must not count for twice as much as one.
+        surplus = voters - self.guarded - _CHANCE_SHARE * by_chance
+        real &= surplus > 0
         if self.guarded:
-            crowd = leaving if searchers is None else np.maximum(leaving, searchers[source])
+            crowd = crowds[source]
+            if of_targets is not None:
+                crowd = crowd * (of_targets[target] < WELL_KNOWN * crowd)
+            crowd = np.maximum(crowd, leaving)
             real &= voters >= np.maximum(LINK_BACKING * backing_for(crowd), 2)
-        shares = (voters - _CHANCE_SHARE * by_chance)[real] / (leaving[real] + _PRIOR)
+        shares = surplus[real] / (leaving[real] + _PRIOR)
         return heaviest(from_entries(shares, source[real], target[real], self.shape), WIDTH)
 
 
@@ -143,7 +152,7 @@ class Paths(NamedTuple):
             onward,
             together,
             None if neighbours is None else row_shares(_positive(neighbours.heads(WIDTH))),
-            heaviest(row_shares(clicks), _ITEMS_A_QUERY),
+            heaviest(_without_strays(row_shares(clicks)), _ITEMS_A_QUERY),
             Csr.of(heaviest(row_shares(clicks.T.tocsr()), _QUERIES_AN_ITEM))
             .heads(WIDTH)
             .to_scipy(queries),
@@ -156,12 +165,11 @@ class Paths(NamedTuple):
         self, queries: np.ndarray | slice, without: int, workers: Workers
     ) -> tuple[Csr, Csr, Csr]:
         """These queries' rows of the three flows: next, pooled next, and related items."""
-        direct = Csr.of(self.steps.shares(without, self.searchers)[queries]).heads(WIDTH)
+        direct = Csr.of(self.steps.shares(without, self.searchers, None)[queries]).heads(WIDTH)
         to_items = self.to_items[queries]
-        pooled = top_of_product(
-            to_items, self.onward.shares(without, self.clickers), WIDTH, workers
-        )
-        related = self.together.shares(without, self.clickers)
+        onward = self.onward.shares(without, self.clickers, self.searchers)
+        pooled = top_of_product(to_items, onward, WIDTH, workers)
+        related = self.together.shares(without, self.clickers, self.clickers)
         if self.neighbours is not None:
             related = (related + self.neighbours) / 2 if related.nnz else self.neighbours
         reached = top_of_product(to_items, related, WIDTH, workers).to_scipy(related.shape[1])
@@ -171,7 +179,7 @@ class Paths(NamedTuple):
         """Items that are clicked for the same queries, or by the same people."""
         count = self.to_items.shape[1]
         alike = top_of_product(self.to_queries, self.to_items, WIDTH + 1, workers).to_scipy(count)
-        both = (alike + self.together.shares(NO_FOLD, self.clickers)) / 2
+        both = (alike + self.together.shares(NO_FOLD, self.clickers, self.clickers)) / 2
         both.data[both.indices == row_of_entries(both.indptr)] = 0
         both.eliminate_zeros()
         return Csr.of(both)
@@ -214,6 +222,14 @@ def _folds(searches: Searches) -> np.ndarray:
         order = np.add.reduceat(deeds, starts).argsort()
         folds[searches.voter[starts[order]]] = np.arange(len(starts)) % FOLDS
     return folds
+
+
+def _without_strays(shares: csr_array) -> csr_array:
+    """A few accounts' clicks under a much searched query must not lead on from their item."""
+    usual = shares.max(axis=1).toarray()[row_of_entries(shares.indptr)] if shares.nnz else 0
+    kept = with_values(shares, shares.data * (shares.data >= _STRAY * usual)).copy()
+    kept.eliminate_zeros()
+    return kept
 
 
 def _positive(graph: Csr) -> csr_array:

@@ -14,7 +14,7 @@ def test_the_slopes_are_those_of_the_softmax_loss(monkeypatch):
     signals, popularity, logs = random.random((4, 5, 6)), random.random((4, 5)), random.random(7)
 
     def loss(logs):
-        scores = (signals @ np.exp(logs[:-1])) ** 0.7 * popularity**0.3
+        scores = (signals @ np.exp(logs[:-1])) ** 0.5 * popularity**0.5
         logits = np.exp(logs[-1]) * np.log(scores)
         return np.mean(logsumexp(logits, axis=1) - logits[:, 0])
 

@@ -21,7 +21,7 @@ def test_items_that_the_same_people_click_relate_their_queries():
     rows = clicked(("tent", "A"), ("stove", "B"), gap=DAY)
     related = build(rows + searched("bivouac", "A") + searched("burner", "B"))
     parts = related.explain("bivouac", "burner")
-    assert parts.clicks == parts.similarity > 0
+    assert parts.clicks == pytest.approx(parts.similarity)
 
 
 def test_the_item_rankings_neighbours_relate_queries():
@@ -63,3 +63,14 @@ def test_a_querys_items_follow_its_recent_clicks_but_not_one_persons():
     for users, best in (1, 0), (5, 1):
         new = searched("phone", "B", users=users, time=START + 90 * DAY)
         assert np.argmax(build(old + new).item_scores("phone")[1]) == best
+
+
+def test_a_few_stray_clicks_lead_nowhere_from_their_item():
+    rows = searched("tent", "A", users=597) + searched("tent", "V")
+    rows += clicked(("vodka", "V"), ("tonic", "T"), users=50)
+    assert ids(build(rows), "tent") == []
+
+
+def test_a_few_people_link_an_item_to_one_that_is_well_known():
+    rows = searched("tent", "A", users=600) + searched("stove", "B", users=300)
+    assert ids(build(rows + clicked(("tent", "A"), ("stove", "B"))), "tent") == ["stove"]

@@ -35,9 +35,9 @@ def test_visits_link_by_the_voters_who_took_the_step():
     rows = visited("tent", "stove", users=4) + searched("tent", users=5)
     rows += visited("tent", "mat", users=8)
     related = build(rows, text_weight=0)
-    # Its voters, less half of those that chance would give it, over the query's steps and ten more.
+    # Its voters, less one and half of what chance would give it, over the query's steps plus 30.
     for other, voters in ("stove", 4), ("mat", 8):
-        expected = (voters - 0.5 * 12 * voters / 24) / (12 + 10)
+        expected = (voters - 1 - 0.5 * 12 * voters / 24) / (12 + 30)
         assert related.explain("tent", other).visits == pytest.approx(expected)
 
 
@@ -187,6 +187,6 @@ def test_an_item_with_a_count_of_zero_was_not_clicked(named):
     related = build([row if named else row | {"user": None} for row in rows], min_users=0)
     assert ids(related, "tent", support_weight=1) == ["tarp"]
     assert related.explain("tent", "tarp").clicks == pytest.approx(
-        1 / 2
-    )  # Words are the other half.
+        1 / 3
+    )  # Words are the rest.
     assert np.isfinite(related.traits.support).all()
