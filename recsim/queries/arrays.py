@@ -1,7 +1,10 @@
 """Sparse matrices from texts and entries."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from scipy.sparse import csr_array
 
 from recsim.arrays.csr import Csr, row_of_entries
 from recsim.arrays.sorting import descending
@@ -9,6 +12,9 @@ from recsim.neighbourhood.products import largest_of_product
 from recsim.runtime.compiled import step
 from recsim.runtime.workers import Workers
 from recsim.similarity.bags import with_values
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 def numbered(texts: list[str]) -> tuple[list[str], np.ndarray]:
@@ -22,6 +28,8 @@ def from_entries(
     values: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
 ) -> csr_array:
     """A float32 matrix with 32-bit indices. Repeats are summed, at the precision of `values`."""
+    from scipy.sparse import csr_array  # Here, as a serving process starts sooner without it.
+
     places = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
     return csr_array((values, places), shape=shape).astype(np.float32, copy=False)
 

@@ -1,14 +1,15 @@
 """Related searches, from a query log."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recsim.arrays.csr import Csr, row_of_entries
 from recsim.arrays.sorting import descending, group, run_starts
@@ -50,6 +51,9 @@ from recsim.runtime.progress import stage
 from recsim.runtime.workers import Workers
 from recsim.similarity.bags import unit_rows
 from recsim.sources.protocol import Content, Part, Training
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MOST_CLUSTERED = 40_000
 # Each signal: the part of a similarity in which it is shown, and its worth until that is learned.

@@ -1,12 +1,13 @@
 """The questions that a build answers about searches."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recsim.arrays.csr import Csr
 from recsim.config.queries import QuerySettings
@@ -21,6 +22,9 @@ from recsim.queries.ranking import AMONG, ANY_CLUSTER, MOST_REWORDINGS, Traits, 
 from recsim.queries.text.completion import Completions, readings
 from recsim.queries.text.nearest import TextIndex
 from recsim.queries.text.wording import Fold, beginnings, tokens, variant_key, words
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 QUERIES_FOR_ITEMS = 10
 NEIGHBOURS_SHARE = 0.5  # What all the neighbours' clicks may weigh, beside the query's own.

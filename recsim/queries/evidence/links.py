@@ -3,10 +3,11 @@
 Each gives a flow: a queries x queries matrix whose rows add up to 1 at most.
 """
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recsim.arrays.csr import Csr, row_of_entries
 from recsim.arrays.sorting import group, run_starts
@@ -17,6 +18,9 @@ from recsim.queries.log.tally import Searches
 from recsim.queries.ranking import backing_for
 from recsim.runtime.workers import Workers
 from recsim.similarity.bags import with_values
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 FOLDS, NO_FOLD = 5, -1
 MOST_TIED = 8  # How far apart two searches of a visit may be when their times give no order.
@@ -60,7 +64,7 @@ class Links(NamedTuple):
         *,
         is_mutual: bool,
         guarded: bool,
-    ) -> "Links":
+    ) -> Links:
         source, target = (np.minimum(*ends), np.maximum(*ends)) if is_mutual else ends
         once = group(source, target, voter).firsts()
         source, target, fold = source[once], target[once], fold_of[voter[once]]
@@ -117,7 +121,7 @@ class Paths(NamedTuple):
     @classmethod
     def of(
         cls, searches: Searches, clicks: csr_array, neighbours: Csr | None, searchers: np.ndarray
-    ) -> "Paths":
+    ) -> Paths:
         """`searches.query` is negative for a query that is held back."""
         (queries, items), guarded = clicks.shape, bool(searchers.any())
         query, item, voter = searches.query, searches.item, searches.voter

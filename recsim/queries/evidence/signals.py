@@ -3,11 +3,12 @@
 Each is a matrix with a row a shown query. The product of two rows is their similarity.
 """
 
+from __future__ import annotations
+
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.sparse import block_diag, csr_array, diags_array, eye_array, hstack, vstack
 
 from recsim.arrays.sorting import group, run_starts
 from recsim.config.queries import QuerySettings
@@ -17,6 +18,9 @@ from recsim.queries.log.tally import Rows, freshness
 from recsim.queries.text.wording import Bags, is_minor
 from recsim.runtime.workers import Workers
 from recsim.similarity.bags import column_sizes, tfidf, unit_rows
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 CLICKS_PER_VOTER = 3  # A voter who clicks more items for one query shares this many among them.
 MOST_LONE_CLICKS = 5  # On one item by one voter, under queries where nobody else clicks it.
@@ -67,6 +71,8 @@ def count_clicks(
 
 def title_words(clicks: csr_array, titles: Bags, workers: Workers) -> Bags:
     """The heaviest TF-IDF words of each query's clicked items."""
+    from scipy.sparse import vstack
+
     counts = titles.counts
     most = max(EVERYWHERE * np.count_nonzero(np.diff(counts.indptr)), FEWEST_TITLES)
     telling = np.flatnonzero(column_sizes(counts) < most)
@@ -82,6 +88,8 @@ def own_words(typed: Bags, alike: csr_array, phrases: Bags, is_head: np.ndarray)
 
     A number by itself links nothing: "forza 4" has no part in "battlefield 4".
     """
+    from scipy.sparse import block_diag, diags_array, eye_array, hstack
+
     major = diags_array(np.array([not is_minor(word) for word in typed.words], np.float32))
     counts = hstack([typed.counts @ major, 0.5 * phrases.counts], format="csr")
     counts = diags_array(is_head.astype(np.float32), format="csr") @ counts

@@ -4,11 +4,12 @@ The shared neighbourhood search and the flows propose candidates in bounded work
 then computed in full.
 """
 
+from __future__ import annotations
+
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
 
 from recsim.arrays.csr import Csr, indptr_of, row_of_entries
 from recsim.arrays.sorting import descending, group, run_origins
@@ -22,6 +23,9 @@ from recsim.queries.ranking import backing_for
 from recsim.runtime.compiled import bare_kernel
 from recsim.runtime.simd import prefetch
 from recsim.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # The signals: three cosines, then the three flows.
 CLICKS, TITLES, WORDS = range(COSINES := 3)
@@ -51,7 +55,9 @@ class QueryVectors(NamedTuple):
     floors: np.ndarray
 
     @classmethod
-    def of(cls, signals: list[csr_array], weights: list[float]) -> "QueryVectors":
+    def of(cls, signals: list[csr_array], weights: list[float]) -> QueryVectors:
+        from scipy.sparse import hstack
+
         shares = np.array(weights, np.float64) * [signal.nnz > 0 for signal in signals]
         shares /= shares.sum() or 1
         scaled = [
@@ -88,7 +94,7 @@ class Candidates(NamedTuple):
     @classmethod
     def of(
         cls, vectors: QueryVectors, popularity: np.ndarray, k: int, workers: Workers
-    ) -> "Candidates":
+    ) -> Candidates:
         # The search gives ties to the lower row, so the popular go first.
         query_at = np.argsort(-popularity, kind="stable").astype(np.int32)
         place_of = np.argsort(query_at).astype(np.int32)

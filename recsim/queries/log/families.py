@@ -1,16 +1,21 @@
 """A family is the ways of writing one query: `red t-shirt`, `Red T Shirts`, `tshirt in red`."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recsim.arrays.sorting import descending, group, run_origins
 from recsim.queries.arrays import numbered
 from recsim.queries.text.folding import plain
 from recsim.queries.text.wording import bag_key
 from recsim.similarity.bags import with_values
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # The clicks that each of two variants needs, to show that they mean different things.
 _FOR_MOST, _FOR_PLURALS = 3, 20

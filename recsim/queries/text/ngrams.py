@@ -1,14 +1,18 @@
 """Words that share most of their letters, as a compound does with its parts."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
 
 from recsim.arrays.csr import Csr, entries_of, row_of_entries
 from recsim.data.vocabulary import UNKNOWN
 from recsim.queries.arrays import from_entries, heaviest, top_of_product
 from recsim.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _LONGEST, _SHORTEST = 30, 4  # Letters of a word.
 _WORDS_A_GRAM = 200
@@ -23,7 +27,7 @@ class Trigrams(NamedTuple):
     words: Csr  # By gram: its most used words, each with 1 / the root of its number of grams.
 
     @classmethod
-    def of(cls, words: list[str], usage: np.ndarray) -> "Trigrams":
+    def of(cls, words: list[str], usage: np.ndarray) -> Trigrams:
         owners, codes = _grams(words)
         grams, columns = np.unique(codes, return_inverse=True)
         used = from_entries(usage[owners] + 1.0, columns, owners, (len(grams), len(words)))
@@ -47,6 +51,8 @@ class Trigrams(NamedTuple):
 
     def alike(self, words: list[str], workers: Workers) -> csr_array:
         """Words x words, of those that it was made of: 1 for itself, and some squared cosines."""
+        from scipy.sparse import eye_array
+
         owners, codes = _grams(words)
         values = np.bincount(owners)[owners] ** -0.5
         own = from_entries(

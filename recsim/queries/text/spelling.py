@@ -4,18 +4,23 @@ Two words within d edits become equal when at most d letters are deleted from ea
 holds a hash of every such deletion (the symmetric delete method), of the first letters only.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 from rapidfuzz.distance import OSA
-from scipy.sparse import csr_array
 
 from recsim.arrays.csr import row_of_entries
 from recsim.arrays.sorting import run_origins, run_starts
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
 from recsim.queries.text.wording import Bags
 from recsim.similarity.bags import column_sizes
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 SHORTEST_FOR_EDITS = (4, 7)  # Letters that a typed word needs for one edit, and for two.
 MOST_CANDIDATES = 30  # For one deletion.
@@ -49,7 +54,7 @@ class Speller:
     owners: np.ndarray  # int32: each hash's word, the most used first.
 
     @classmethod
-    def of(cls, words: Vocabulary, usage: np.ndarray) -> "Speller":
+    def of(cls, words: Vocabulary, usage: np.ndarray) -> Speller:
         keys = words.keys()
         by_usage = np.argsort(-usage, kind="stable").astype(np.int32)
         spelt = by_usage[[_is_spelt(keys[at]) for at in by_usage.tolist()]]

@@ -1,18 +1,22 @@
 """The words of queries and titles."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recsim.arrays.csr import row_of_entries
 from recsim.data.query_text import normalise
 from recsim.queries.arrays import from_entries, numbered
 from recsim.queries.text.folding import plain
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Fold = Callable[[str], str]
 
@@ -44,7 +48,7 @@ class Bags(NamedTuple):
     words: list[str]  # Sorted.
 
     @classmethod
-    def of(cls, bags: Sequence[list[str]]) -> "Bags":
+    def of(cls, bags: Sequence[list[str]]) -> Bags:
         words, columns = numbered(list(chain.from_iterable(bags)))
         rows = np.repeat(np.arange(len(bags)), np.fromiter(map(len, bags), np.int64))
         counts = from_entries(np.ones(len(rows)), rows, columns, (len(bags), len(words)))
@@ -52,10 +56,10 @@ class Bags(NamedTuple):
         return cls(counts[:, kept], [words[column] for column in kept])
 
     @classmethod
-    def of_titles(cls, titles: Sequence[str | None]) -> "Bags":
+    def of_titles(cls, titles: Sequence[str | None]) -> Bags:
         return cls.of([words(title or "") for title in titles])
 
-    def renamed(self, name_of: Callable[[str], str]) -> "Bags":
+    def renamed(self, name_of: Callable[[str], str]) -> Bags:
         """The same counts under other words, which may merge."""
         words, columns = numbered(list(map(name_of, self.words)))
         return Bags(self.moved(columns, len(words)), words)
