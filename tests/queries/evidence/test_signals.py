@@ -186,7 +186,5 @@ def test_an_item_with_a_count_of_zero_was_not_clicked(named):
     rows += searched("mug", "A", count=0) + searched("tarp", "B", count=0)
     related = build([row if named else row | {"user": None} for row in rows], min_users=0)
     assert ids(related, "tent", support_weight=1) == ["tarp"]
-    assert related.explain("tent", "tarp").clicks == pytest.approx(
-        1 / 3
-    )  # Words are the rest.
+    assert related.explain("tent", "tarp").clicks == pytest.approx(1 / 3)  # Words are the rest.
     assert np.isfinite(related.traits.support).all()
