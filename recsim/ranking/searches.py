@@ -8,7 +8,7 @@ from recsim.data.histories import NO_ITEMS
 from recsim.data.scored import Scored
 from recsim.limits import MAX_N, check_count
 from recsim.queries.related import QueryCluster, RelatedSearches, ScoreParts
-from recsim.ranking.rules import Ids, Rules, Where
+from recsim.ranking.rules import Boost, Ids, Rules, Where
 from recsim.ranking.view import BuildView
 from recsim.scoring.terms import Terms
 
@@ -82,6 +82,8 @@ class SearchQuestions(ABC):
         *,
         max_per: Mapping[str, int] | None = None,
         offset: int = 0,
+        boost: Boost = None,
+        pin: Ids = None,
     ) -> list[Scored]:
         """Up to n items that the searchers of this query, and of its neighbours, clicked.
 
@@ -89,7 +91,7 @@ class SearchQuestions(ABC):
         3
         """
         view = self._view()
-        rules = Rules(view, n, allow, deny, where, False, max_per, offset)
+        rules = Rules(view, n, allow, deny, where, False, max_per, offset, boost=boost, pin=pin)
         related, blocked = _searches(view)
         if related is None:
             return self._served([])

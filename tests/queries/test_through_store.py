@@ -112,3 +112,11 @@ def test_a_blocked_word_acts_at_once_and_stays_out_of_the_next_build(store):
         assert "tent casino bonus" in suggested(rec, "tent")
     store.block_word(["casino", "poker"])
     assert b"bonus" not in content_of(store, recsim.rebuild(store))
+
+
+def test_items_for_a_query_take_boosts_and_pins():
+    rows = searched("tent", "A", users=4) + searched("tent", "B")
+    items = [{"item": item, "brand": item.lower()} for item in "ABC"]
+    model = recsim.fit(None, items=items, searches=rows)
+    found = model.items_for_query("tent", boost={"brand": {"b": 2}}, pin=["C"])
+    assert [entry.id for entry in found] == ["C", "B", "A"]
