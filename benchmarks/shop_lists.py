@@ -2,7 +2,8 @@
 
     python -m benchmarks.shop_lists [accuracy | validation | cost | audience]
 
-Settings are chosen with `validation`, which reads no order from 1 September 2011 on.
+Settings are chosen with `validation`, which reads no order from 1 October 2011 on. Those of
+`bought_together` also saw October.
 """
 
 import sys
@@ -20,8 +21,8 @@ from benchmarks.harness import best_of, real_data, show
 from support.public_sets import order_lines
 
 CONFIG = {"users": False}
-DATES = ["2011-09-01", "2011-10-01", "2011-11-01"]
-VALIDATION_DATES = ["2011-05-01", "2011-06-01", "2011-07-20"]
+DATES = ["2011-10-01", "2011-11-01", "2011-11-20"]
+VALIDATION_DATES = ["2011-05-01", "2011-07-01", "2011-08-20"]
 DISCOUNTS = 1 / np.log2(np.arange(10) + 2)
 DRAWS = 5  # Of a cart and a hidden item, from each order.
 CALLS = 2_000
@@ -130,8 +131,9 @@ def accuracy(dates: list[str] = DATES, end: str = "2012") -> None:
         train, later = lines[lines["time"] < date], lines[lines["time"].between(date, end)]
         later = later[later["time"] < pd.Timestamp(date) + pd.Timedelta(days=40)]
         model = recsim.fit(None, CONFIG, events=train)
-        print(f"Built before {date}, judged on the next 40 days")
-        bought_together(model, train, later, 17.5 if date == DATES[-1] else None)
+        print(f"Built before {date}, judged on up to 40 days")
+        if date != DATES[0]:
+            bought_together(model, train, later, 17.5 if date == DATES[1] else None)
         for judge in buy_again, trending, users_for_item:
             judge(model, train, later)
 

@@ -22,12 +22,13 @@ from recsim.sources.protocol import Content, Core, Part, Training
 _ITEM, _TIMES, _FADED, _LAST, _GAPS, _GAP_SUM, _UNEVEN_SUM = range(7)
 # What a build keeps of each item. A last row stands for those that it lacks.
 _APPEAL, _INTERVAL, _UNEVENNESS, _IS_SUPPLY = range(4)
-_RANDOM = 0.5  # The unevenness of purchases that follow no rhythm.
+_RANDOM, _FAIRLY_EVEN = 0.5, 0.2  # The unevenness with no rhythm, and until there is evidence.
 _USUAL_INTERVAL = 30.0 * DAY
 _FADING = 3  # A purchase counts half after so many usual intervals.
 _LATELY = 10.0 * DAY
 _SELDOM = 0.2  # Bought again this much less often than other items, an item is no supply.
-_DUE_FROM, _DUE_UNTIL = 0.75, 4.0  # In intervals since the last purchase.
+# In intervals since the last purchase. What was just bought sinks, even with no rhythm.
+_JUST_BOUGHT, _DUE_FROM, _DUE_UNTIL = 0.01, 0.75, 4.0
 
 
 class Habits(NamedTuple):
@@ -49,7 +50,7 @@ class Habits(NamedTuple):
 class Repeats(NamedTuple):
     """By default, it knows only what a user's own history shows."""
 
-    by_item: np.ndarray = read_only(np.array([[1, _USUAL_INTERVAL, _RANDOM, 0]], np.float32))
+    by_item: np.ndarray = read_only(np.array([[1, _USUAL_INTERVAL, _FAIRLY_EVEN, 0]], np.float32))
     goal: int = 1 << PURCHASE
     newest: int = 0  # The last second of the build's data.
 
@@ -81,7 +82,7 @@ def fit(data: Training) -> Content | None:
     by_item = (
         (rate / rate[-1]) ** 0.7 * (share / share[-1]) ** 0.4 * (1 + lately) ** 0.15,
         np.exp(mean(intervals, timed, 0.5, np.log(_USUAL_INTERVAL))),
-        mean(unevenness, steps, 3, _RANDOM),
+        mean(unevenness, steps, 3, _FAIRLY_EVEN),
         (repeaters > 0) & (rate >= _SELDOM * rate[-1]),
     )
     return {"by_item": np.stack(by_item, axis=1, dtype=np.float32), "goal": goal, "newest": newest}
@@ -171,17 +172,17 @@ def _score(
             continue
         interval, unevenness = np.float64(item[_INTERVAL]), np.float64(item[_UNEVENNESS])
         if gaps:
-            unevenness = (habit[_UNEVEN_SUM] + unevenness) / gaps
+            unevenness = (habit[_UNEVEN_SUM] + 3 * unevenness) / (gaps + 2)
             trust = gaps / (gaps + 2 * unevenness**2)
             interval *= (habit[_GAP_SUM] / gaps / interval) ** trust
         score, elapsed = habit[_FADED] * np.float64(item[_APPEAL]), np.nan
         if habit[_LAST] != UNTIMED:
             elapsed = now - habit[_LAST]
             passed = elapsed / interval
-            timing = min(passed + 0.02, 1.0, np.sqrt(2 / (passed + 0.02)))
-            steepness = min(0.2 * (_RANDOM / max(unevenness, 0.01)) ** 2, 3.0)
+            timing = min(passed + 0.05, 1.0, np.sqrt(2 / (passed + 0.05)))
+            steepness = min(0.1 * (_RANDOM / max(unevenness, 0.01)) ** 3, 3.0)
             fading = elapsed / (_FADING * max(usual, interval))
-            score *= timing**steepness * 0.5**fading
+            score *= timing**steepness * 0.5**fading * min(0.1 + passed / _JUST_BOUGHT, 1.0)
         found[count], scores[count] = int(habit[_ITEM]), max(score, 1e-30)
         facts[0, count], facts[1, count], facts[2, count] = habit[_TIMES], elapsed, interval
         count += 1

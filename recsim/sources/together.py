@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsim.arrays.csr import Csr, entries_of
+from recsim.arrays.csr import Csr, entries_of, row_of_entries
 from recsim.data.activity import POSITIVE, RATINGS, Activity
 from recsim.data.baskets import DAY, Baskets, newest, visits_of
 from recsim.data.events import CART, PURCHASE
@@ -14,11 +14,12 @@ from recsim.runtime.progress import stage
 from recsim.runtime.workers import Workers
 from recsim.sources.protocol import Content, Core, Part, Training
 
-_K = 100
+_K = 150
 _HALF_LIFE, _LEAST_WEIGHT = 100 * DAY, 0.03
 # A pair's count is divided by these powers of the basket's size, and of both items' counts.
-_SIZE, _OWN, _OTHER = 0.9, 0.7, 0.25
-_PRIOR_BASKETS = 3
+_SIZE, _OWN, _OTHER = 1.3, 0.7, 0.2
+_PRIOR_SIZE, _PRIOR_BASKETS = 5, 3
+_CHANCE = 0.4  # So much of what two items' popularity alone would give is taken off.
 _USUAL_BASKETS = 20  # An account with more counts for less in each.
 _LARGEST_BASKET = 300  # More is a restocking or a crawler.
 _MOST_PAIRS, _MOST_VISIT_ROWS = 100_000_000, 1_000_000  # Past these, only the newest count.
@@ -27,7 +28,7 @@ _OWNED = 1 << PURCHASE | RATINGS
 
 
 class Complements(NamedTuple):
-    neighbours: Csr
+    neighbours: Csr  # Its rows are in no order.
     evidence: str  # "orders" or "visits"
 
 
@@ -62,11 +63,12 @@ def _candidates(orders: Baskets | None, activity: Activity) -> Iterator[tuple[Ba
 def _pairs(baskets: Baskets, n_items: int, workers: Workers) -> Csr:
     sizes, owners = np.diff(baskets.indptr), baskets.owners
     weights = 0.5 ** ((baskets.seconds.max() - baskets.seconds) / _HALF_LIFE) + _LEAST_WEIGHT
-    weights *= sizes**-_SIZE
+    weights *= (sizes + _PRIOR_SIZE) ** -_SIZE
     of_owner = np.where(owners < 0, 1, np.bincount(owners + 1)[owners + 1])
     weights *= np.minimum(_USUAL_BASKETS / of_owner, 1) ** 0.5
     counts = np.bincount(baskets.items, np.repeat(weights, sizes), n_items)
-    counts += _PRIOR_BASKETS * weights.mean()
+    counts = counts / weights.mean() + _PRIOR_BASKETS
+    weights /= weights.mean()
 
     kept = np.flatnonzero((sizes > 1) & (sizes <= _LARGEST_BASKET))
     if sizes[kept] @ sizes[kept] > _MOST_PAIRS:
@@ -74,11 +76,21 @@ def _pairs(baskets: Baskets, n_items: int, workers: Workers) -> Csr:
         kept = kept[np.cumsum(sizes[kept] ** 2) <= _MOST_PAIRS]
     indptr, entries = entries_of(baskets.indptr[kept], sizes[kept])
     items = baskets.items[entries]
-    shares = np.repeat(weights[kept], sizes[kept]) * (counts**-_OWN)[items]
-    by_item = Csr.of(Csr(indptr, items, shares.astype(np.float32)).to_scipy(n_items).T.tocsr())
+    shares = np.repeat(weights[kept], sizes[kept]).astype(np.float32)
+    by_item = Csr.of(Csr(indptr, items, shares).to_scipy(n_items).T.tocsr())
     by_basket = Csr(indptr, items, np.ones(len(items), np.float32))
-    # An item is its own first neighbour, which every list leaves out.
-    return largest_of_product(by_item, by_basket, counts**-_OTHER, _K + 1, workers)
+    factors = (counts**-_OTHER).astype(np.float32)
+    graph = largest_of_product(by_item, by_basket, factors, _K, workers).without_diagonal()
+
+    company = np.bincount(items, shares * np.repeat(sizes[kept] - 1, sizes[kept]), n_items)
+    rows, scores = row_of_entries(graph.indptr), graph.values
+    by_chance = (_CHANCE / company.sum() * company).astype(np.float32)[rows]
+    by_chance *= (company * factors).astype(np.float32)[graph.indices]
+    scores -= np.minimum(by_chance, 0.8 * scores)
+    # In a cart, an item that sells in large orders must not drown the others.
+    own = (counts**_OWN * (graph.sums() + 1e-30)) ** -0.5
+    scores *= own.astype(np.float32)[rows]
+    return graph
 
 
 def _without_rivals(graph: Csr, alike: Csr) -> Csr:

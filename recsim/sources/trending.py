@@ -15,7 +15,8 @@ _HALF_LIFE = 10 * DAY  # Or less, so that the log is `_HALF_LIVES` long.
 _HALF_LIVES = 8  # Older rows are not read.
 _SHORTEST_LOG = 3_600  # Seconds. In less, the times only record an import.
 _MOST_ROWS = 1_000_000
-_ORDER_SIZE = 0.3  # A line counts for this power of its order's size less.
+# A line counts less in a large order, and from a regular, whose taste is not a newcomer's.
+_ORDER_SIZE, _REGULAR = 0.3, 0.4
 _WORTH = np.full(KINDS, 0.05)
 _WORTH[[PURCHASE, RATED, RATED_HIGH, CART, WISHLIST]] = 1, 1, 1, 0.3, 0.3
 _WORTH[[REFUND, REMOVE_FROM_CART]] = 0
@@ -52,7 +53,11 @@ def fit(data: Training) -> Content | None:
     rows = newest(np.flatnonzero(times >= since), times, _MOST_ROWS)
     owners, items, ages = owners_of(indptr, rows), items[rows], now - times[rows].astype(np.int64)
     moments = group(owners, ages)
-    weights = 0.5 ** (ages / half_life) * (moments.sizes() ** -_ORDER_SIZE)[moments.labels()]
+    whose = owners[moments.firsts()]
+    # A user's moments of all time, supposing that the older ones were as large as these.
+    visits = np.bincount(whose)[whose] * np.diff(indptr)[whose] / np.bincount(owners)[whose]
+    damping = (moments.sizes() + 5.0) ** -_ORDER_SIZE * visits**-_REGULAR
+    weights = 0.5 ** (ages / half_life) * damping[moments.labels()]
     weights *= liked[rows] if activity is None else _worth(data)[activity.kinds[rows]]
     pairs = group(owners, items)  # However often a user comes back, they are one.
     demand = np.bincount(items[pairs.firsts()], pairs.reduce(np.maximum, weights))
