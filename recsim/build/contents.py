@@ -12,19 +12,19 @@ from recsim.build import archive, attributes
 from recsim.build.archive import StoredSection
 from recsim.data.activity import RATED, Activity, Kinds
 from recsim.data.feedback import Feedback
-from recsim.data.histories import NO_ACTIVITY, Histories
+from recsim.data.histories import NO_ACTIVITY, NO_ITEMS, Histories
 from recsim.errors import DamagedBuildError, NotBuiltError
 from recsim.neighbourhood.moments import Clock
 from recsim.neighbourhood.recency import Recency
 from recsim.prediction import predictor
 from recsim.queries import fitting as queries
 from recsim.queries.related import RelatedSearches
-from recsim.sources import SOURCES, popular, repeats, together, trending
+from recsim.sources import SOURCES, fees, popular, repeats, together, trending
 from recsim.sources.items import ItemNeighbours
 from recsim.sources.protocol import Core, Source
 
 _OTHER_PARTS = (
-    *(popular.PART, together.PART, repeats.PART, trending.PART),
+    *(popular.PART, together.PART, repeats.PART, trending.PART, fees.PART),
     *(attributes.PART, predictor.PART, queries.PART),
 )
 PARTS = SOURCES | {part.name: part for part in _OTHER_PARTS}
@@ -72,6 +72,7 @@ class BuildContents:
         self.item_neighbours: ItemNeighbours = self.built["items"]
         self.attributes: dict[str, attributes.Attribute] = self.built["attributes"]
         self.repeats: repeats.Repeats = self.built.get("repeats", repeats.Repeats())
+        self.fees: np.ndarray = self.built.get("fees", NO_ITEMS)
         self.related: RelatedSearches | None = self.built.get("queries")
         # int32: the position of each item number of the store, so a request looks up no keys.
         # Its last entry is UNKNOWN, and stands for all later numbers.

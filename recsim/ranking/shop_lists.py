@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 import numpy as np
 
 from recsim.data.baskets import DAY
-from recsim.data.histories import NO_ITEMS, History
+from recsim.data.histories import History
 from recsim.data.ids import Id, each_of, fingerprint, key_of, keys_of
 from recsim.data.scored import Scored
 from recsim.data.vocabulary import UNKNOWN
@@ -103,7 +103,7 @@ class ShopQuestions(Questions):
         for at in np.flatnonzero(habits.items == _if_shown(view, item)):
             days = habits.elapsed.item(at) / DAY, habits.intervals.item(at) / DAY
             since, usual = (None, None) if np.isnan(days[0]) else days
-            return Habit(int(habits.times[at]), since, usual, habits.are_due().item(at))
+            return Habit(int(habits.times[at]), since, usual, habits.are_due.item(at))
         return None
 
     def trending(self, n: int = 10, **rules: Unpack[ListRules]) -> list[Scored]:
@@ -113,11 +113,12 @@ class ShopQuestions(Questions):
         'tent'
         """
         view = self._view()
-        if (trend := view.parts.built.get("trending")) is None:
+        trend, fees = view.parts.built.get("trending"), view.parts.fees
+        if trend is None:
             rules["fallback"] = True
-            return self._served(Rules(view, n, **rules).make_list([], NO_ITEMS), unranked=True)
+            return self._served(Rules(view, n, **rules).make_list([], fees), unranked=True)
         tiers = trend.whole if rules.get("boost") else trend.stretches
-        return self._served(Rules(view, n, **rules).make_list(tiers, NO_ITEMS))
+        return self._served(Rules(view, n, **rules).make_list(tiers, fees))
 
     def rerank(
         self,
@@ -247,7 +248,7 @@ def _complements(view: BuildView, keys: list[str]) -> _CartTerms:
     parts = view.parts
     # Without orders or visits, a build knows only which items the same users choose.
     graph, source = parts.built.get("together") or (parts.item_neighbours.neighbours, "items")
-    rows, weights, skip = [], [], []
+    rows, weights, skip = [], [], parts.fees.tolist()
     for key in dict.fromkeys(keys):
         if (item := view.item_position(key)) != UNKNOWN:
             skip.append(item)
@@ -272,6 +273,6 @@ def _together(rules: Rules, keys: list[str]) -> list[Scored]:
 
 
 def _again(rules: Rules, history: History, is_early_too: bool) -> list[Scored]:
-    habits = rules.view.parts.repeats.habits(history.activity)
-    scores = habits.scores if is_early_too else habits.scores * habits.are_due()
-    return rules.make_list([([Terms.of(habits.items, scores)], "again")], NO_ITEMS, history=history)
+    habits, fees = rules.view.parts.repeats.habits(history.activity), rules.view.parts.fees
+    scores = habits.scores if is_early_too else habits.scores * habits.are_due
+    return rules.make_list([([Terms.of(habits.items, scores)], "again")], fees, history=history)

@@ -21,14 +21,15 @@ from recsim.sources.protocol import Content, Core, Part, Training
 # A habit is one user's purchases of one item. Unevenness is |a - b| / (a + b) of two gaps in a row.
 _ITEM, _TIMES, _FADED, _LAST, _GAPS, _GAP_SUM, _UNEVEN_SUM = range(7)
 # What a build keeps of each item. A last row stands for those that it lacks.
-_APPEAL, _INTERVAL, _UNEVENNESS, _IS_SUPPLY = range(4)
+_APPEAL, _INTERVAL, _UNEVENNESS, _REPEATED = range(4)
 _RANDOM, _FAIRLY_EVEN = 0.5, 0.2  # The unevenness with no rhythm, and until there is evidence.
 _USUAL_INTERVAL = 30.0 * DAY
 _FADING = 3  # A purchase counts half after so many usual intervals.
 _LATELY = 10.0 * DAY
 _SELDOM = 0.2  # Bought again this much less often than other items, an item is no supply.
+_MOSTLY = 0.5  # One purchase falls due only if this share of the buyers come back for more.
 # In intervals since the last purchase. What was just bought sinks, even with no rhythm.
-_JUST_BOUGHT, _DUE_FROM, _DUE_UNTIL = 0.01, 0.75, 4.0
+_JUST_BOUGHT, _DUE_FROM, _DUE_UNTIL = 0.01, 0.75, 3.0
 
 
 class Habits(NamedTuple):
@@ -39,12 +40,7 @@ class Habits(NamedTuple):
     times: np.ndarray  # How often each was bought.
     elapsed: np.ndarray  # Seconds since the last time, or NaN.
     intervals: np.ndarray  # Seconds from one time to the next.
-
-    def are_due(self) -> np.ndarray:
-        """Without times, whatever was bought twice is."""
-        passed = self.elapsed / self.intervals
-        on_time = (passed >= _DUE_FROM) & (passed <= _DUE_UNTIL)
-        return np.where(np.isnan(passed), self.times > 1, on_time)
+    are_due: np.ndarray  # bool
 
 
 class Repeats(NamedTuple):
@@ -83,7 +79,7 @@ def fit(data: Training) -> Content | None:
         (rate / rate[-1]) ** 0.7 * (share / share[-1]) ** 0.4 * (1 + lately) ** 0.15,
         np.exp(mean(intervals, timed, 0.5, np.log(_USUAL_INTERVAL))),
         mean(unevenness, steps, 3, _FAIRLY_EVEN),
-        (repeaters > 0) & (rate >= _SELDOM * rate[-1]),
+        repeaters / buyers.clip(1) * (rate >= _SELDOM * rate[-1]),
     )
     return {"by_item": np.stack(by_item, axis=1, dtype=np.float32), "goal": goal, "newest": newest}
 
@@ -165,10 +161,10 @@ def _score(
         items[own], kinds[own], seconds[own], goal, _FADING * usual, scratch_for(indptr)
     )
     found, scores = np.empty(len(habits), np.int32), np.empty(len(habits), np.float32)
-    facts, count = np.empty((3, len(habits))), 0
+    facts, are_due, count = np.empty((3, len(habits))), np.empty(len(habits), np.bool_), 0
     for habit in habits:
         item, gaps = by_item[min(int(habit[_ITEM]), len(by_item) - 1)], habit[_GAPS]
-        if habit[_TIMES] == 1 and not item[_IS_SUPPLY]:
+        if habit[_TIMES] == 1 and item[_REPEATED] == 0:
             continue
         interval, unevenness = np.float64(item[_INTERVAL]), np.float64(item[_UNEVENNESS])
         if gaps:
@@ -176,9 +172,11 @@ def _score(
             trust = gaps / (gaps + 2 * unevenness**2)
             interval *= (habit[_GAP_SUM] / gaps / interval) ** trust
         score, elapsed = habit[_FADED] * np.float64(item[_APPEAL]), np.nan
+        are_due[count] = habit[_TIMES] > 1 or item[_REPEATED] >= _MOSTLY
         if habit[_LAST] != UNTIMED:
             elapsed = now - habit[_LAST]
             passed = elapsed / interval
+            are_due[count] &= _DUE_FROM <= passed <= _DUE_UNTIL
             timing = min(passed + 0.05, 1.0, np.sqrt(2 / (passed + 0.05)))
             steepness = min(0.1 * (_RANDOM / max(unevenness, 0.01)) ** 3, 3.0)
             fading = elapsed / (_FADING * max(usual, interval))
@@ -186,7 +184,8 @@ def _score(
         found[count], scores[count] = int(habit[_ITEM]), max(score, 1e-30)
         facts[0, count], facts[1, count], facts[2, count] = habit[_TIMES], elapsed, interval
         count += 1
-    return found[:count], scores[:count], facts[0, :count], facts[1, :count], facts[2, :count]
+    times, since, intervals = facts[0, :count], facts[1, :count], facts[2, :count]
+    return found[:count], scores[:count], times, since, intervals, are_due[:count]
 
 
 def read(content: Content, core: Core) -> Repeats:

@@ -123,6 +123,22 @@ def test_what_is_due_leads_what_was_bought_more_often_and_nothing_durable_follow
     assert model.buy_again("stranger") == []
 
 
+def test_a_charge_on_every_order_is_in_no_list():
+    titles = [("p", "Postage & Packing"), ("b", "Shipping box"), ("t", "Tape")]
+    events = [event("ann", item, day, order=day) for day in (0, 30) for item in "pbt"]
+    model = recsim.fit(None, items=titles, events=events)
+    assert ids(model.bought_together("t")) == ["b"]
+    assert ids(model.buy_again("ann")) == ids(model.trending()) == ["b", "t"]
+
+
+def test_one_purchase_falls_due_only_where_most_buyers_come_back():
+    events = [event(f"u{n}", item, 0) for n in range(10) for item in ("soap", "towel")]
+    events += [event(f"u{n}", "soap", 30) for n in range(8)] + [event("u0", "towel", 30)]
+    model = recsim.fit(None, events=events)
+    assert ids(model.buy_again("u9")) == ["soap", "towel"]
+    assert ids(model.buy_again("u9", fallback=False)) == ["soap"]
+
+
 def test_without_times_the_most_bought_leads():
     rows = pd.DataFrame(regulars()).drop(columns="time").query("user != 'ann'")
     model = recsim.fit(None, events=rows)
