@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 MOST_CLUSTERED = 40_000
+NEIGHBOURS_SHARE = 0.25
 # Each signal: the part of a similarity in which it is shown, and its worth until that is learned.
 _SIGNALS = {
     "clicks": (CLICKS, 1.0),
@@ -197,6 +198,7 @@ def fit_related(
         "gains": gains,
         "part_of": _PART_OF,
         "clicks": Csr.of(shown.clicks.shares),
+        "neighbours_share": NEIGHBOURS_SHARE,
         "similar_items": similar_items,
         "summary": summary,
         "notes": notes_on(summary, settings, log),

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 QUERIES_FOR_ITEMS = 10
-NEIGHBOURS_SHARE = 0.5  # What all the neighbours' clicks may weigh, beside the query's own.
 PARTS = CLICKS, TITLES, VISITS, TEXT = range(4)  # Of a similarity, as `ScoreParts` has them.
 
 _NOTHING: frozenset[str] = frozenset()
@@ -81,6 +80,7 @@ class RelatedSearches:
     gains: np.ndarray  # By signal. A similarity is the sum of each signal times its gain.
     part_of: np.ndarray  # By signal: the one of PARTS in which it is shown.
     clicks: Csr  # Queries x items: shares.
+    neighbours_share: float  # What all the neighbours' clicks may weigh, beside the query's own.
     similar_items: Csr | None  # Where a build has nothing else to find them by.
     text: TextIndex
     completions: Completions
@@ -164,7 +164,7 @@ class RelatedSearches:
         own = self._position(text, barred)
         if own != UNKNOWN:
             queries, weights = self._strongest(self._neighbours(own, self.alike), barred)
-            weights *= NEIGHBOURS_SHARE / max(weights.sum(), 1)
+            weights *= self.neighbours_share / max(weights.sum(), 1)
             items, scores = self._clicked(np.append(own, queries), np.append(1, weights))
             if len(items):
                 return items, scores, "queries"

@@ -21,7 +21,7 @@ from recsim.sources.protocol import Content, Core
 # The stored names: those of plain values, and by prefix those of a compound value's members.
 _PLAIN = (
     *("queries", "spellings", "spelling_of", "keys", "key_of", "head_of", "graph", "alike"),
-    *("gains", "part_of", "clicks", "similar_items", "summary", "notes"),
+    *("gains", "part_of", "clicks", "neighbours_share", "similar_items", "summary", "notes"),
 )
 _MEMBERS = {
     "": ("popularity", "support", "family", "cluster", "meaning", "searchers", "stands_for"),
@@ -76,6 +76,7 @@ def from_version_1(old: Content) -> Content:
             "gains": np.ones(SIGNALS),
             "part_of": np.resize([CLICKS, TITLES, VISITS], SIGNALS),
             "second_hand": 0.7,
+            "neighbours_share": 0.5,
             "similar_items": None,
             "meaning": family,
             "searchers": np.zeros(len(texts), np.float32),

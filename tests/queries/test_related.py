@@ -115,7 +115,7 @@ def test_items_are_the_querys_clicks_then_its_neighbours(shop):
     items, scores, source = shop.item_scores("sleeping bag")
     similarity = 30 / (20**2 + 30**2) ** 0.5 / 2  # The mean of the clicks' and the words' cosines.
     assert (items.tolist(), source) == ([0, 1], "queries")
-    assert scores == pytest.approx([0.5 * similarity * 0.4, 1 + 0.5 * similarity * 0.6])
+    assert scores == pytest.approx([similarity / 4 * 0.4, 1 + similarity / 4 * 0.6])
 
 
 def test_suggestions_can_be_kept_within_the_cluster():
