@@ -74,3 +74,9 @@ def test_a_few_stray_clicks_lead_nowhere_from_their_item():
 def test_a_few_people_link_an_item_to_one_that_is_well_known():
     rows = searched("tent", "A", users=600) + searched("stove", "B", users=300)
     assert ids(build(rows + clicked(("tent", "A"), ("stove", "B"))), "tent") == ["stove"]
+
+
+def test_a_search_log_alone_gives_similar_items():
+    rows = searched("tent", "A") + searched("tent", "B") + searched("novel", "D")
+    rows += clicked(("dome", "A"), ("stove", "C"), gap=DAY)
+    assert sorted(build(rows).similar_items.row(0)[0]) == [1, 2]
