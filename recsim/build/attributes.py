@@ -1,7 +1,9 @@
 """Item attributes, in the form that `where`, `max_per` and `boost` read."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -28,6 +30,9 @@ class Condition(NamedTuple):
     needs: tuple[Values, ...]  # An item must hold one value from each.
     between: tuple[float, float] | None = None
     is_negated: bool = False
+
+    def count_values(self) -> int:
+        return sum(map(len, self.needs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +79,37 @@ class Attribute:
             return self
         return self._of(self.size, self.items, self.codes, map(value_keys, self.values.keys()))
 
-    @cached_property
-    def _indptr(self) -> memoryview:
-        return indptr_of(np.bincount(self.items, minlength=self.size)).data
+    def sized(self, size: int) -> "Attribute":
+        """With more items, which hold nothing."""
+        return self if size == self.size else replace(self, size=size)
 
     def values_of(self, item: int) -> Values:
-        if item >= self.size:
-            return ()
-        codes = self.codes.data[self._indptr[item] : self._indptr[item + 1]]
-        return tuple(self.values.keys(codes))
+        items = self.items.data
+        first = end = bisect_left(items, item)
+        while end < len(items) and items[end] == item:
+            end += 1
+        keys = self.values.keys(self.codes.data[first:end])
+        return value_keys(keys) if self.is_as_written else tuple(keys)
+
+    def first_holder(self, key: str) -> int:
+        """The first item that holds a value, or UNKNOWN."""
+        code = self.values.position(key)
+        return UNKNOWN if code == UNKNOWN else self._first_holders.item(code)
+
+    @cached_property
+    def _first_holders(self) -> np.ndarray:
+        firsts = np.full(len(self.values), UNKNOWN, np.int32)
+        firsts[self.codes[::-1]] = self.items[::-1]
+        return firsts
+
+    def as_cells(self) -> Cells:
+        """As near as can be told to the column that it was made from."""
+        keys, held = self.values.keys(), defaultdict(list)
+        for item, code in zip(self.items.tolist(), self.codes.tolist(), strict=True):
+            held[item].append(keys[code])
+        is_list = len(held) < len(self.items)
+        cells = (held.get(item) for item in range(self.size))
+        return Cells.of([cell if is_list or cell is None else cell[0] for cell in cells])
 
     def matches(self, condition: Condition) -> np.ndarray:
         """A mask of the items that meet the condition."""

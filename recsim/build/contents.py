@@ -3,12 +3,12 @@
 import mmap
 import os
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from recsim.build import archive, attributes
+from recsim.build import archive, attributes, listing
 from recsim.build.archive import StoredSection
 from recsim.data.activity import RATED, Activity, Kinds
 from recsim.data.feedback import Feedback
@@ -25,7 +25,7 @@ from recsim.sources.protocol import Core, Source
 
 _OTHER_PARTS = (
     *(popular.PART, together.PART, repeats.PART, trending.PART, fees.PART),
-    *(attributes.PART, predictor.PART, queries.PART),
+    *(attributes.PART, listing.PART, predictor.PART, queries.PART),
 )
 PARTS = SOURCES | {part.name: part for part in _OTHER_PARTS}
 _CORE, _ITEM_NUMBERS = "core", "item numbers"
@@ -71,6 +71,8 @@ class BuildContents:
         self.popularity: popular.Popularity = self.built["popular"]
         self.item_neighbours: ItemNeighbours = self.built["items"]
         self.attributes: dict[str, attributes.Attribute] = self.built["attributes"]
+        self.listing: listing.Listing = self.built.get("listing", listing.Listing())
+        self.histories = replace(self.histories, variants=self.listing.chosen)
         self.repeats: repeats.Repeats = self.built.get("repeats", repeats.Repeats())
         self.fees: np.ndarray = self.built.get("fees", NO_ITEMS)
         self.related: RelatedSearches | None = self.built.get("queries")

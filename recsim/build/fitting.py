@@ -5,6 +5,7 @@ from dataclasses import replace
 from recsim.build.archive import StoredSection
 from recsim.build.contents import PARTS, BuildContents, core_section
 from recsim.build.interactions import Ids, interactions_of, kinds_of, over_same_ids
+from recsim.build.listing import by_product, clicks_by_product, listing_of
 from recsim.build.oddities import oddities
 from recsim.config import Config
 from recsim.data.baskets import orders_of
@@ -55,6 +56,10 @@ def prepare(
     if searches:
         more_items.append(("searches", searches.item_keys, searches.item_kind))
     ratings, events = over_same_ids(ratings, events, more_items)
+    listing = listing_of(ratings, events, catalogue, config)
+    if listing.products is not None:
+        ratings, events = by_product(ratings, events, listing.products)
+        searches = searches and clicks_by_product(searches, ratings.items, listing.products)
     counts = ratings.counts and config.feedback == "auto"
     feedback = infer_feedback(
         ratings.values, "counts" if counts else config.feedback, config.dislike_below
@@ -65,6 +70,8 @@ def prepare(
     guests, in_order = config.events.guests(), learns or events is not None
     found = interactions_of(ratings, events, kinds, clock, guests, workers, in_order=in_order)
     notes = list(oddities(found, ratings, events, catalogue, config))
+    if config.catalogue.variants_by and catalogue is None:
+        notes.append("variants_by has no effect, as there is no catalogue. Add items.")
     orders = orders_of(events)
     del events
     with_guests = found.ratings(ratings, len(found.lots))
@@ -91,7 +98,7 @@ def prepare(
         config,
         workers,
         notes,
-        {},
+        {"listing": listing._asdict()},
         orders,
     )
 

@@ -1,5 +1,6 @@
 """Commands that make the tables and fill them."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -77,10 +78,20 @@ def import_(
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Import the rest, and list them.")
     ] = False,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="The items are the whole catalogue: withdraw the rest."),
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="With --replace: even if that withdraws most items.")
+    ] = False,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
     """Import ratings, events, items or searches: all of a file, or nothing."""
+    if (replace or force) and not (replace and subject is Imported.items):
+        raise InputError("--replace applies only to items, and --force only with --replace.")
+    whole = {"replace": True, "force": force} if replace else {}
     roles = {role: _column(name) for role, name in _pairs(column, "--column").items()}
     with options.opened(db, stages=True) as store, stage("importing"), _advising_flags():
         if store.schema_version() is None:
@@ -98,6 +109,7 @@ def import_(
             time_unit=time_unit,
             timezone=timezone,
             skip_bad_rows=skip_bad_rows,
+            **whole,
         )
     record = vars(report) | {"skipped": [row._asdict() for row in report.skipped]}
     used = ", ".join(f"{role} = {name}" for role, name in report.columns.items())
@@ -137,9 +149,34 @@ def track(
     show({"user": user, "item": item}, "Stored.", as_json)
 
 
+@commands.command()
+def update_item(
+    item: str,
+    cells: Annotated[
+        list[str], typer.Argument(metavar="NAME=VALUE...", help="An empty value clears it.")
+    ],
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Set an item's title or attributes, at once in every list."""
+    attributes = {name: _cell(text) for name, text in _pairs(cells, "update-item").items()}
+    with options.opened(db) as store:
+        store.update_item(item, **attributes)
+    show({"item": item, "attributes": attributes}, f"Updated {item}.", as_json)
+
+
+def _cell(text: str) -> Any:
+    """A number, a bool or a list where it is one in JSON."""
+    try:
+        return json.loads(text, parse_constant=str)
+    except ValueError:
+        return text or None
+
+
 def summary_of(subject: str, report: "ImportReport") -> str:
     counts = {"added": report.added, "updated": report.updated, "unchanged": report.unchanged}
     left_out = {"left out as erased": report.erased, "skipped": len(report.skipped)}
+    left_out["withdrawn"] = getattr(report, "withdrawn", 0)
     counts |= {what: count for what, count in left_out.items() if count}
     return f"{subject.capitalize()}: {', '.join(f'{n:,} {what}' for what, n in counts.items())}."
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field, WrapSerializer
 
 from recsim.config.als import AlsSettings
+from recsim.config.catalogue import CatalogueSettings
 from recsim.config.content import ContentSettings
 from recsim.config.events import EventSettings
 from recsim.config.items import ItemSettings
@@ -53,6 +54,7 @@ class Config(Section):
     dislike_below: float | None = None
     threads: int | None = Field(default=None, ge=1, le=1024)
     events: EventSettings = Field(default_factory=EventSettings)
+    catalogue: CatalogueSettings = Field(default_factory=CatalogueSettings)
     items: ItemSettings = Field(default_factory=ItemSettings)
     users: Switch[NeighbourSettings] = Field(default_factory=NeighbourSettings)
     ratings: Switch[PredictionSettings] = Field(default_factory=PredictionSettings)

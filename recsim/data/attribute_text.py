@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -24,7 +24,7 @@ _DAY = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{4}")
 _NUMBER_START = frozenset("+-.0123456789")
 
 
-@lru_cache(4096)
+@lru_cache(16_384)
 def name_key(name: str) -> str:
     """An attribute's name without case, spaces or underscores.
 
@@ -32,6 +32,14 @@ def name_key(name: str) -> str:
     True
     """
     return _NAME_GAP.sub("", _folded(str(name))) or name
+
+
+def spelling_among(name: str, names: Collection[str]) -> str | None:
+    """The one of these names that is meant."""
+    if name in names:
+        return name
+    key = name_key(name)
+    return next((own for own in names if name_key(own) == key), None)
 
 
 def value_keys(values: Any) -> tuple[str, ...]:

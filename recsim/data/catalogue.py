@@ -4,10 +4,11 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsim.data.attribute_text import name_key
 from recsim.data.ids import IdKind
 
 
@@ -49,6 +50,13 @@ class Cells(Sequence[Any]):
         """The cells without the gaps."""
         return list(self.values[self.codes])
 
+    def joined(self, other: "Cells") -> "Cells":
+        """With the cells of a column that has none in the same rows."""
+        rows = np.append(self.rows, other.rows)
+        codes = np.append(self.codes, other.codes.astype(np.int64) + len(self.values))
+        order = np.argsort(rows)
+        return Cells(self.size, rows[order], codes[order], np.append(self.values, other.values))
+
     def moved(self, places: np.ndarray, size: int) -> "Cells":
         """Each row's cell at that row's place in a column of this size. A place of -1 drops it."""
         rows = places[self.rows].astype(np.int32)
@@ -63,10 +71,14 @@ class Catalogue:
     keys: list[str]  # Distinct, in any order.
     kind: IdKind
     columns: dict[str, Cells]
+    withdrawn: np.ndarray | None = None  # bool by row
+    revision: int = 0  # Of a store's catalogue.
 
     @classmethod
     def of(cls, items: Iterable[tuple[str, Mapping[str, Any]]], kind: IdKind) -> "Catalogue":
         """From each item's key and its cells by name. Of an item's repeated cells, the last wins.
+
+        Names that differ in case or spacing are one column, unless an item has both.
 
         >>> list(Catalogue.of([("a", {"size": 1}), ("b", {})], "text").columns["size"])
         [1, None]
@@ -76,10 +88,27 @@ class Catalogue:
         for key, cells in items:
             row = row_of.setdefault(key, len(row_of))
             for name, cell in cells.items():
+                column = columns[name]
                 if cell is not None:
-                    columns[name].add(row, cell)
-        done = {name: columns.pop(name).cells(len(row_of)) for name in list(columns)}
+                    column.add(row, cell)
+        done: dict[str, Cells] = {}
+        spellings = {"title": "title"}
+        for name in list(columns):
+            own, first = (
+                columns.pop(name).cells(len(row_of)),
+                spellings.setdefault(name_key(name), name),
+            )
+            if first in done and not np.isin(own.rows, done[first].rows).any():
+                done[first] = done[first].joined(own)
+            else:
+                done[name] = own
         return cls(list(row_of), kind, done)
+
+    def listed_rows(self) -> np.ndarray:
+        """Those that have not been withdrawn."""
+        if self.withdrawn is None:
+            return np.arange(len(self.keys))
+        return np.flatnonzero(~self.withdrawn)
 
     def only(self, rows: np.ndarray) -> "Catalogue":
         """These rows, in this order."""
@@ -87,6 +116,16 @@ class Catalogue:
         places[rows] = np.arange(len(rows))
         columns = {name: cells.moved(places, len(rows)) for name, cells in self.columns.items()}
         return Catalogue([self.keys[row] for row in rows], self.kind, columns)
+
+
+class ItemChange(NamedTuple):
+    """An item of a store's catalogue, as its latest change left it."""
+
+    key: str
+    cells: dict[str, Any]  # None for one that has been cleared.
+    number: int
+    is_withdrawn: bool
+    revision: int
 
 
 class _GrowingColumn:

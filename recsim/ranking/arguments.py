@@ -26,6 +26,9 @@ class Boosted(NamedTuple):
     name: str
     factors: tuple[tuple[str, float], ...]  # By value key.
 
+    def count_values(self) -> int:
+        return len(self.factors)
+
 
 def conditions_of(where: Mapping[str, Any]) -> tuple[Condition, ...]:
     _require_mapping("where", where, '{"brand": "acme"}')

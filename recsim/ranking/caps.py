@@ -14,9 +14,8 @@ Used = Counter[tuple[int, str]]  # How often a list holds a value: by cap and va
 
 class Caps:
     def __init__(self, view: BuildView, max_per: Mapping[str, int]) -> None:
-        self._caps = [
-            (view.attribute(name, "max_per"), cap) for name, cap in caps_of(max_per).items()
-        ]
+        self._size, named = view.catalogue.size, view.catalogue.attribute
+        self._caps = [(named(name, "max_per")[1], cap) for name, cap in caps_of(max_per).items()]
 
     def admit(self, items: np.ndarray, used: Used, n: int) -> list[int]:
         """The places of the first n items that fit, which are counted in `used`."""
@@ -37,5 +36,5 @@ class Caps:
         masks = []
         for at, (attribute, cap) in enumerate(self._caps):
             keys = tuple(key for (own, key), count in used.items() if own == at and count == cap)
-            masks.append(attribute.matches(Condition("", (keys,))))
+            masks.append(attribute.matches(Condition("", (keys,)), self._size))
         return np.logical_or.reduce(masks)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # It loads Numba, which a store has no need of.
 class Exclusions(NamedTuple):
     hidden: frozenset[str] = frozenset()  # item keys
     blocked: frozenset[str] = frozenset()  # normalised queries
+    only_listed: bool = False  # Whether a full feed has withdrawn all that the catalogue lacks.
     erased_users: frozenset[str] = frozenset()  # fingerprints
     erased_items: frozenset[str] = frozenset()
 

@@ -43,7 +43,7 @@ def visitor_history(view: BuildView, visit: Visit) -> History:
     keys = keys_of(ids, "history")
     step = min(step, 2**31 // max(len(keys), 1)) * 1_000_000
     times = np.arange(len(keys)) * step if step else np.full(len(keys), NO_TIME)
-    items = np.fromiter(map(view.item_position, keys), np.int32, len(keys))
+    items = np.fromiter(map(view.own_position, keys), np.int32, len(keys))
     amounts = np.full(len(keys), np.nan, np.float32)
     return view.history_of_rows(
         items, np.array(kinds, np.uint8), times, amounts, unknown=unknown_among(items, keys)

@@ -128,6 +128,5 @@ def _recent(view: BuildView, events: UserEvents, since: int | None) -> RecentEve
 
 def _positions(view: BuildView, items: Items) -> np.ndarray:
     if isinstance(items, list):
-        return np.fromiter(map(view.item_position, items), np.int32, len(items))
-    assert view.parts.items_by_number is not None  # Every build in a store has them.
-    return view.parts.items_by_number.take(items, mode="clip")
+        return np.fromiter(map(view.own_position, items), np.int32, len(items))
+    return view.catalogue.positions_of_numbers(items)

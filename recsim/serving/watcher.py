@@ -1,4 +1,4 @@
-"""Watches a store's live build and exclusions, from a background thread."""
+"""Watches a store's live build, catalogue and exclusions, from a background thread."""
 
 import threading
 import time
@@ -7,6 +7,7 @@ from contextlib import suppress
 from math import inf
 
 from recsim.errors import DatabaseError, NotBuiltError, RecsimError
+from recsim.ranking.catalogue.live import LiveCatalogue
 from recsim.ranking.view import BuildView
 from recsim.runtime.progress import log
 from recsim.serving.loading import LOAD_SECONDS, BuildLoad, LoadedBuild
@@ -14,7 +15,7 @@ from recsim.serving.outages import OutageDetector
 from recsim.store import schema
 from recsim.store.connections import changes, forking
 from recsim.store.storage import Storage
-from recsim.store.tables import builds
+from recsim.store.tables import builds, items
 from recsim.store.tables.builds import Build
 from recsim.store.tables.exclusions import LiveState, live_state
 from recsim.store.tables.experiments import Experiment
@@ -24,6 +25,10 @@ _OVERDUE_SECONDS = 0.8  # With no check for so long, as in a frozen process, a r
 _CHECK_SECONDS = 10  # A check that takes longer is given up, and tried on another connection.
 _CHANGES_SECONDS = 5  # More, once the database has answered that there are changes to read.
 OWN_LOAD_SECONDS = 15  # How long a request waits for a build that its own process published.
+# A check works on the catalogue for so long, and leaves the rest to the next: a large import must
+# hold up neither a request nor a hidden item.
+_CATALOGUE_SECONDS, _CHANGES_A_PAGE, _PAUSE_SECONDS = 0.1, 1_000, 0.02
+_DESCRIBING_SECONDS = 2  # How long a refresh goes on finding the neighbours of added items.
 
 
 class BuildWatcher:
@@ -54,6 +59,7 @@ class BuildWatcher:
         self._turn = threading.Lock()
         self._polling = threading.Lock()  # Taken for good by whoever starts the poller.
         self._load: BuildLoad | None = None
+        self._coming: LiveCatalogue | None = None  # That of the build which is being loaded.
         self._changes_seen = -1
         self._stalled_from = inf  # From when the check under way is not worth waiting for.
         self._due = 0.0
@@ -96,6 +102,9 @@ class BuildWatcher:
         if (load := self._load) and load.call.error:
             self._load = None  # So that it is tried again at once.
         self._catch_up(_CHECK_SECONDS, lambda build: LOAD_SECONDS)
+        wanted, began = self._state.catalogue_revision if self._state else 0, time.monotonic()
+        while self._is_behind(wanted, describing=time.monotonic() < began + _DESCRIBING_SECONDS):
+            self._check(_CHECK_SECONDS)
         if self.outages.outage and (probing := self.outages.start_probe()):
             probing.wait(self._timeout)
 
@@ -103,6 +112,16 @@ class BuildWatcher:
         self._closed.set()
         if self._database is not self._storage.database:
             self._database.close()
+
+    def _is_behind(self, revision: float = inf, *, describing: bool = True) -> bool:
+        """Whether the last check left work on the catalogue, up to this revision of it."""
+        if (loaded := self.loaded) is None or (state := self._state) is None:
+            return False
+        catalogue = loaded.view.catalogue
+        is_waiting = (
+            describing and catalogue.content is not None and bool(catalogue.content.waiting)
+        )
+        return is_waiting or catalogue.revision < min(revision, state.catalogue_revision)
 
     def _patience_of_a_request(self, build: Build) -> float:
         if self.loaded is None or changes.made_live(build.token):
@@ -114,20 +133,25 @@ class BuildWatcher:
         seen, began = changes.count(), time.monotonic()
         try:
             while load := self._check(check_seconds):
-                if not load.call.wait(began + patience(load.build) - time.monotonic()):
+                left = began + patience(load.build) - time.monotonic()
+                if not load.call.wait(left) or (self._coming and left < 0):
                     break
                 load.call.result()
         finally:
             self._changes_seen = seen
 
     def _poll(self) -> None:
-        while not self._closed.wait(_POLL_SECONDS):
+        while not self._closed.wait(self._pause()):
             try:
                 with suppress(RecsimError):
                     self._check(_CHECK_SECONDS)
             except Exception:  # This thread must outlive any one failure.
                 log.exception("Could not check for a new build.")
         self.close()  # The last check may have connected again.
+
+    def _pause(self) -> float:
+        is_busy = (self._coming or self._is_behind()) and not self.problem()
+        return _PAUSE_SECONDS if is_busy else _POLL_SECONDS
 
     def _check(self, timeout: float) -> BuildLoad | None:
         """Apply the store's state as of now. Returns the loading of its build, if that is new."""
@@ -186,18 +210,51 @@ class BuildWatcher:
         if loaded and state is not self._state:
             self.loaded = loaded._replace(view=loaded.view.under(state.exclusions))
         self._state, live = state, state.build
+        if loaded := self.loaded:
+            catalogue = self._caught_up(loaded.view.catalogue, state, timeout)
+            if catalogue is not loaded.view.catalogue:
+                self.loaded = loaded._replace(view=loaded.view.under(state.exclusions, catalogue))
+        coming, self._coming = self._coming, None
         if live is None or (loaded and loaded.build.token == live.token):
             self._load = None
         elif load is None or load.build.token != live.token or load.is_due_again():
             self._load = BuildLoad(self._storage, live, load.problem if load else None)
         elif load.call.wait(0) and not load.call.error:
-            self._swap(load.call.result(), timeout)
+            new = load.call.result()
+            # It takes over only once it has caught up, or changes would be undone for a while.
+            coming = self._caught_up(coming or new.view.catalogue, state, timeout)
+            if coming.revision < state.catalogue_revision:
+                self._coming = coming
+            else:
+                self._swap(new, coming, timeout)
 
-    def _swap(self, new: LoadedBuild, timeout: float) -> None:
+    def _caught_up(
+        self, catalogue: LiveCatalogue, state: LiveState, timeout: float
+    ) -> LiveCatalogue:
+        """As far towards the state's as one check has time for."""
+        wanted, until = state.catalogue_revision, time.monotonic() + _CATALOGUE_SECONDS
+        has_backlog = bool(catalogue.content and catalogue.content.waiting)
+        if catalogue.revision > wanted:  # The database was restored.
+            catalogue = LiveCatalogue(catalogue.parts)
+            catalogue = catalogue.changed([], min(wanted, catalogue.revision))
+        while catalogue.revision < wanted and time.monotonic() < until:
+            self._stalled_from = time.monotonic() + _CHANGES_SECONDS
+            read = self._database.read, items.changes, catalogue.revision, wanted, _CHANGES_A_PAGE
+            page = self.outages.ask(_CHANGES_SECONDS * max(1, timeout), *read)
+            self._stalled_from = inf
+            reached = page[-1].revision if len(page) == _CHANGES_A_PAGE else wanted
+            catalogue = catalogue.changed(page, reached)
+        if catalogue.content:  # A backlog is shared out among many checks, which stay short.
+            brief = time.monotonic() + _PAUSE_SECONDS
+            catalogue.content.describe_waiting(brief if has_backlog else max(brief, until))
+        return catalogue
+
+    def _swap(self, new: LoadedBuild, catalogue: LiveCatalogue, timeout: float) -> None:
         # Erasures that this build has taken in no longer apply: such a user may have returned.
         state = self._changes(None, timeout)
         if state.build is not None and state.build.token == new.build.token:
-            self.loaded = new._replace(view=BuildView(new.view.parts, state.exclusions))
+            view = BuildView(new.view.parts, state.exclusions, None, catalogue)
+            self.loaded = new._replace(view=view)
             self._state, self._load = state, None
             self.outages.probe = new.histories.probe
             log.info("Serving build %s.", new.build.id)

@@ -43,6 +43,7 @@ from recsim.store.tables import (
     searches,
     state,
 )
+from recsim.store.tables.items import CatalogueReport
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -219,15 +220,34 @@ class Store(BlockVerbs, BuildVerbs):
         """
         return self._storage.write_own("events", events.prune, state.moment_of(before))
 
-    def add_items(self, source: DataSource, **options: Unpack[ImportOptions]) -> ImportReport:
+    def add_items(
+        self,
+        source: DataSource,
+        *,
+        replace: bool = False,
+        force: bool = False,
+        **options: Unpack[ImportOptions],
+    ) -> CatalogueReport:
         """Import item[, title] and attributes. A cell replaces the stored one, unless empty.
+
+        With `replace=True` the source is the whole catalogue: the cells that it lacks are cleared,
+        and the items withdrawn. If that is most of them, it is refused without `force=True`.
 
         >>> report = store.add_items([{"item": "tent", "title": "Dome tent", "price": 120}])
         """
-        return items.add(self._database, self._reader(files.read_items, source, options))
+        reader = self._reader(files.read_items, source, options)
+        return items.add(self._database, reader, is_whole=replace, force=force)
+
+    def update_item(self, item: Id, /, **attributes: object) -> None:
+        """Set an item's title or attributes, at once in every list. None clears one.
+
+        >>> store.update_item("tent", price=19.9, promotion=None)
+        """
+        key = _typed_key(item, "item")
+        self._database.change(items.update, key, items.checked_cells(attributes))
 
     def items(self) -> "pd.DataFrame":
-        """Columns item, and title and attributes as they were added.
+        """Columns item, and title and attributes as they were added, without withdrawn items.
 
         >>> assert list(store.items()) == ["item", "title"]
         """

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,13 +25,27 @@ _RARE = 50  # Where more columns than this are each filled for under 1 item in s
 _POOLED = "\nrare columns"  # No real name holds a line break.
 
 
+class Described(NamedTuple):
+    """A column that describes the items."""
+
+    names: list[str]  # Its own, or those of the rare columns that it pools.
+    kind: Kind
+    column: Column
+    weight: float
+
+
 def describing_columns(
     cells: Mapping[str, Sequence[Any]], settings: ContentSettings, numbers_as: str = "quantile"
 ) -> dict[str, tuple[Column, float]]:
-    """The encoded columns and their weights, by name.
+    """The encoded columns and their weights, by name."""
+    described = described_columns(cells, settings, numbers_as)
+    return {name: (own.column, own.weight) for name, own in described.items()}
 
-    Quantiles are proof against outliers and power laws alike.
-    """
+
+def described_columns(
+    cells: Mapping[str, Sequence[Any]], settings: ContentSettings, numbers_as: str = "quantile"
+) -> dict[str, Described]:
+    """Quantiles are proof against outliers and power laws alike."""
     for table in ("weights", "kinds"):
         for name in sorted(getattr(settings, table).keys() - cells.keys()):
             hint = nearest_hint(name, cells)
@@ -42,14 +56,15 @@ def describing_columns(
     has_cell = np.zeros(size, bool)
     for own in sparse.values():
         has_cell[own.rows] = True
-    described, columns = int(has_cell.sum()), {}
+    described = int(has_cell.sum())
+    columns: dict[str, tuple[list[str], Kind, Column]] = {}
     rare = [
         name
         for name, own in sparse.items()
         if len(own.rows) * _RARE < size and name not in (TITLE, *settings.weights, *settings.kinds)
     ]
     if len(rare) > _RARE:
-        columns[_POOLED] = _pooled([sparse.pop(name) for name in rare], size)
+        columns[_POOLED] = rare, "set", _pooled([sparse.pop(name) for name in rare], size)
     for name, own in sparse.items():
         if settings.weights.get(name) == 0:
             continue
@@ -62,13 +77,13 @@ def describing_columns(
                 continue
             kind = _kind_of(name, known, is_wanted, numbers_as)
             if kind == numbers_as:
-                column = list(map(_number_in, column))  # A stray "n/a" is a gap.
+                column = list(map(number_in, column))  # A stray "n/a" is a gap.
         if kind == "text":
             column = [text_of(cell)[:MAX_TEXT_CHARACTERS] for cell in column]
         if kind is not None:
-            columns[name] = encode_column(name, column, kind)
+            columns[name] = [name], kind, encode_column(name, column, kind)
     weights = {TITLE: max(len(columns) - 1, 1)} | settings.weights
-    return {name: (column, weights.get(name, 1)) for name, column in columns.items()}
+    return {name: Described(*own, weights.get(name, 1)) for name, own in columns.items()}
 
 
 def _pooled(columns: list[Cells], size: int) -> Column:
@@ -121,7 +136,7 @@ def _sample_of(cells: list[Any]) -> list[Any]:
     return cells if len(cells) <= _SAMPLE else Random(0).sample(cells, _SAMPLE)
 
 
-def _number_in(cell: Any) -> float | None:
+def number_in(cell: Any) -> float | None:
     try:
         return None if cell is None else float(cell)
     except (ValueError, OverflowError):
@@ -129,7 +144,7 @@ def _number_in(cell: Any) -> float | None:
 
 
 def _is_number(cell: Any) -> bool:
-    return _number_in(cell) is not None
+    return number_in(cell) is not None
 
 
 def _is_phrase(cell: Any) -> bool:

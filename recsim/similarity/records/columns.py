@@ -1,13 +1,15 @@
 """One column of records, encoded by its kind so that a kernel can compare its cells."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recsim.errors import InputError, nearest_hint
 from recsim.similarity.bags import count_members, memberships, tfidf, words_of
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Kind = str | Sequence[Any]  # A name, or an ordinal column's levels.
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
@@ -25,7 +27,7 @@ class Scale(NamedTuple):
 class Bag(NamedTuple):
     """Cells that score by Jaccard (sets, holding ones) or by dot product (texts, unit rows)."""
 
-    rows: csr_array
+    rows: "csr_array"
     present: np.ndarray
     is_set: bool
 
@@ -125,6 +127,8 @@ def _nominal(cells: Sequence[Any]) -> Scale:
 
 def _asymmetric(cells: Sequence[Any]) -> Bag:
     """A set of one member or none, since Jaccard doesn't count two absences either."""
+    from scipy.sparse import csr_array
+
     spelt = [cell.lower() if isinstance(cell, str) else cell for cell in cells]
     truths = _looked_up(spelt, {True: 1, False: 0, **_TRUTH}, "is neither true nor false")
     return Bag(csr_array((truths == 1)[:, None], dtype=np.float64), ~np.isnan(truths), True)

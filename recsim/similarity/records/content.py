@@ -1,6 +1,6 @@
 """Content neighbours: the items most like each item by title and attributes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from recsim.arrays.csr import Csr, row_of_entries
 from recsim.arrays.top_k import best_of, packed
 from recsim.config.content import ContentSettings
 from recsim.runtime.workers import Workers
-from recsim.similarity.records.attributes import describing_columns
+from recsim.similarity.records.attributes import Described, described_columns
 from recsim.similarity.records.candidates import find_candidates
 from recsim.similarity.records.scoring import Records, pack_records, score_pairs
 
@@ -29,14 +29,20 @@ def content_neighbours(
 ) -> Csr:
     """Each item's best `settings.k` by record similarity. `columns` holds cells by position."""
     size = max(map(len, columns.values()), default=0)
-    described = list(describing_columns(columns, settings).values())
+    return neighbours_among(
+        described_columns(columns, settings).values(), size, settings.k, workers
+    )
+
+
+def neighbours_among(columns: Iterable[Described], size: int, k: int, workers: Workers) -> Csr:
+    described = [(own.column, own.weight) for own in columns]
     if not described:
         return Csr(np.zeros(size + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
     candidates, count = None, size
     if size > EXACT_ITEMS:
-        count = settings.k + _SPARE_CANDIDATES
+        count = k + _SPARE_CANDIDATES
         candidates = find_candidates(described, count, workers)
-    job = _ContentSearch(pack_records(described, size), candidates, settings.k)
+    job = _ContentSearch(pack_records(described, size), candidates, k)
     step = max(_PAIRS_PER_BLOCK // count, 1)
     blocks = [(start, min(start + step, size)) for start in range(0, size, step)]
     # On this process's threads: the records are too large to be worth sending anywhere.

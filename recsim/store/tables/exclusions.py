@@ -9,7 +9,7 @@ from recsim.data.ids import fingerprint
 from recsim.ranking.exclusions import Exclusions
 from recsim.store import dialects
 from recsim.store.schema import KEYS_OF, blocked, hidden
-from recsim.store.tables import builds, erasures, experiments, keys, state
+from recsim.store.tables import builds, erasures, experiments, items, keys, state
 
 
 class LiveState(NamedTuple):
@@ -18,6 +18,7 @@ class LiveState(NamedTuple):
     exclusions: Exclusions
     erased_since: int  # The revision after which its erasures were made.
     experiment: experiments.Experiment | None = None  # The one that is running.
+    catalogue_revision: int = 0
 
 
 def live_state(
@@ -47,14 +48,18 @@ def live_state(
         texts = _with(then.blocked, blocked_queries(connection, after))
     if earlier.erased_since != since:  # There is another build.
         then, after = Exclusions(then.hidden), since
-    users, items = (erasures.since(connection, own, max(after, since)) for own in KEYS_OF)
+    users, erased = (erasures.since(connection, own, max(after, since)) for own in KEYS_OF)
+    catalogue_revision, only_listed = items.progress(connection)
     now = Exclusions(
         then.hidden ^ flipped if flipped else then.hidden,
         texts,
+        only_listed,
         _with(then.erased_users, users),
-        _with(then.erased_items, items),
+        _with(then.erased_items, erased),
     )
-    return LiveState(revision, build, now, since, experiments.running(connection))
+    return LiveState(
+        revision, build, now, since, experiments.running(connection), catalogue_revision
+    )
 
 
 def set_hidden(connection: sa.Connection, item_keys: Sequence[str], shown: bool) -> None:
