@@ -1,5 +1,6 @@
 """Whole new processes on the demo shop, from launch to exit, with and without compiled code."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -33,6 +34,7 @@ def seconds(folder: Path, arguments: list[str], *, cold: bool = False, runs: int
 
 
 def main() -> None:
+    compileall.compile_dir(recsim.__path__[0], quiet=1)  # As pip does.
     shop = recsim.demo.shop()
     with tempfile.TemporaryDirectory() as folder:
         timed = partial(seconds, Path(folder))

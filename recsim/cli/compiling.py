@@ -1,8 +1,10 @@
 """The command that compiles ahead of time."""
 
+import compileall
 import logging
 import os
 import tempfile
+from pathlib import Path
 
 import typer
 
@@ -26,6 +28,7 @@ def compile_(as_json: Json = False) -> None:
     Kernel.may_postpone = False
     log.setLevel(logging.ERROR)
     say("Compiling. This takes up to a minute.")
+    compileall.compile_dir(Path(__file__).parents[1], quiet=2)  # Not every installer does.
     _rehearse_a_shop()
     _rehearse_the_measures()
     if cache.write_errors:

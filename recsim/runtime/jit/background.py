@@ -12,9 +12,9 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 _MOST_SECONDS = 120  # After this, it is taken to be stuck.
 
@@ -25,9 +25,9 @@ def can_start() -> bool:
 
 
 class CompilerProcess:
-    """Compiles each kernel for its argument types. It ends with this process, at the latest."""
+    """Makes calls that compile. It ends with this process, at the latest."""
 
-    def __init__(self, wanted: list[tuple[Any, Any]], folder: Path) -> None:
+    def __init__(self, calls: Sequence[Callable[[], object]], folder: Path) -> None:
         self._process = process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, folder],
             bufsize=0,
@@ -44,7 +44,7 @@ class CompilerProcess:
         atexit.register(self._stop)
         threading.Thread(target=process.wait, name="recsim-compiler", daemon=True).start()
         with process.stdin as pipe:
-            pipe.write(pickle.dumps(wanted))
+            pipe.write(pickle.dumps(calls))
 
     def is_running(self) -> bool:
         """Its end of the pipe closes as it ends, which a fork of this process can see too."""
@@ -62,13 +62,13 @@ class CompilerProcess:
 def _compile_what_is_sent(folder: Path) -> None:
     import fcntl
 
-    wanted = sys.stdin.buffer.read()
+    calls = sys.stdin.buffer.read()
     # A server's workers start together. One compiles, and the others then find it done.
     with suppress(OSError):
         fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
     importlib.import_module("recsim.runtime.jit.cache").folders().insert(0, folder)
-    for kernel, types in pickle.loads(wanted):
-        kernel.compile(types)
+    for call in pickle.loads(calls):
+        call()
 
 
 if __name__ == "__main__":

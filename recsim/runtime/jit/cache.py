@@ -11,12 +11,13 @@ import pickle
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import IO, Any
 
 import numba
 import numpy as np
@@ -32,6 +33,7 @@ from recsim.runtime.files import replacing
 from recsim.runtime.progress import compiler_log
 
 _DIGEST_BYTES = 8
+_LONGEST_COMPILE_SECONDS = 20
 _COMPILER = "compiled.py", "jit/linking.py"  # They decide what code is made.
 
 write_errors: list[str] = []
@@ -76,6 +78,19 @@ class CodeCache(NullCache):
     def holds(self, types: tuple[Any, ...]) -> bool:
         return bool(self._files(types))
 
+    def is_empty(self) -> bool:
+        return not any(any(folder.glob(self._name(None, self._stamp))) for folder in folders())
+
+    @contextmanager
+    def claimed(self, types: tuple[Any, ...]) -> Iterator[None]:
+        """Wait while another process compiles the same, as its result will do."""
+        with ExitStack() as claim:
+            with suppress(OSError, ImportError):
+                if not self.holds(types) and (folder := writable_folder()):
+                    path = (folder / self._name(types, "claim")).with_suffix(".lock")
+                    _lock(claim.enter_context(path.open("a")))
+            yield
+
     def load_overload(self, types: tuple[Any, ...], context: Any) -> Any:
         # Running needs only this. The rest of the compiler would take longer to load than the code.
         rtsys.initialize(context)
@@ -105,17 +120,31 @@ class CodeCache(NullCache):
         name = self._name(types, self._stamp)
         return [folder / name for folder in folders() if os.access(folder / name, os.R_OK)]
 
-    def _name(self, types: tuple[Any, ...], stamp: str) -> str:
+    def _name(self, types: tuple[Any, ...] | None, stamp: str) -> str:
+        """Without types, a pattern for all."""
         processor = cpu_target.target_context.codegen().magic_tuple()
-        key = list(map(_described, types)), processor, sys.implementation.cache_tag
-        digest = _digest(repr(key).encode()).hex()
-        return f"{self._function.__module__}.{self._function.__name__}-{digest}-{stamp}.nbc"
+        machine = _hex((processor, sys.implementation.cache_tag))
+        signature = "*" if types is None else _hex(list(map(_described, types)))
+        name = f"{self._function.__module__}.{self._function.__name__}"
+        return f"{name}-{machine}-{signature}-{stamp}.nbc"
 
     @cached_property
     def _stamp(self) -> str:
         ours = (_source(str(Path(__file__).parents[1] / name)) for name in _COMPILER)
         parts = numba.__version__, np.__version__, *ours, *_ingredients(self._function, set())
-        return _digest(repr(parts).encode()).hex()
+        return _hex(parts)
+
+
+def _lock(file: IO[str]) -> None:
+    """Until the file is closed. It is not worth waiting long for: the holder may be stopped."""
+    import fcntl
+
+    deadline = time.monotonic() + _LONGEST_COMPILE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        time.sleep(0.01)
 
 
 def _described(kind: Any) -> object:
@@ -155,6 +184,10 @@ def _source(path: str) -> bytes:
         return _digest(Path(path).read_bytes())
     except OSError:  # Nothing then says that kept code is current, so none is found.
         return os.urandom(_DIGEST_BYTES)
+
+
+def _hex(value: object) -> str:
+    return _digest(repr(value).encode()).hex()
 
 
 def _digest(content: bytes) -> bytes:

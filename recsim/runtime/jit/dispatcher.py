@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property, partial
@@ -76,7 +76,15 @@ class Kernel(CPUDispatcher):
         if postponed is not None and not self._is_ready(types):
             postponed.append((self, types))
             return partial(self._call_uncompiled, types)
-        return super().compile(types)
+        return self._load_or_compile(types)
+
+    def _load_or_compile(self, types: Types) -> Any:
+        # Numba's lock first, so that no fork happens while the claim is held.
+        with (
+            global_compiler_lock,
+            self._cache.claimed(types),
+        ):
+            return super().compile(types)
 
     def _is_ready(self, types: Types) -> bool:
         return types in self.overloads or self._cache.holds(types)
@@ -102,7 +110,7 @@ class Kernel(CPUDispatcher):
             _allowance.spend(time.thread_time() - began)
         while self._is_on_its_way(types):
             time.sleep(_POLL_SECONDS)
-        return super().compile(types)(*arguments)
+        return self._load_or_compile(types)(*arguments)
 
     def _translate(self, translate: Any, *signature: Any) -> Any:
         if Kernel.may_postpone:
@@ -127,12 +135,20 @@ def compiling_in_background() -> Iterator[None]:
     if not (wanted := list(dict.fromkeys(postponed))):
         return
     with suppress(OSError):
-        process = background.CompilerProcess(wanted, cache.folder_to_share())
+        calls = [partial(kernel.compile, types) for kernel, types in wanted]
+        process = background.CompilerProcess(calls, cache.folder_to_share())
         for kernel, types in wanted:
             kernel.expected[types] = process
         _allowance.renew()
     for kernel, types in wanted:
         kernel.compile(types)  # Here and now, if the process could not be started.
+
+
+def compile_ahead(rehearsal: Callable[[], None], *, unless_compiled: Any) -> None:
+    """Have another process make this call, if a kernel that it needs has no code yet."""
+    if Kernel.may_postpone and background.can_start() and unless_compiled._cache.is_empty():
+        with suppress(OSError):
+            background.CompilerProcess([rehearsal], cache.folder_to_share())
 
 
 if hasattr(os, "register_at_fork"):  # A child can't finish what another thread was compiling.
