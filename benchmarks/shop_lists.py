@@ -9,6 +9,7 @@ Settings are chosen with `validation`, which reads no order from 1 October 2011 
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -162,18 +163,21 @@ def cost() -> None:
 def audience() -> None:
     """The best 1,000 of 1M users, for the best-selling item and for two rarer ones."""
     shop = datasets.shop().drop(columns="rating")
-    items = shop["item"].value_counts().index[[0, 1_000, 50_000]].tolist()
     with tempfile.TemporaryDirectory() as folder, recsim.Store(f"sqlite:///{folder}/db") as store:
         store.migrate()
         store.add_ratings(shop)
         recsim.rebuild(store, CONFIG)
-        with recsim.Recommender(store) as rec:
-            for asked in recsim.Model(rec.parts), rec:
-                seconds = max(
-                    best_of(lambda own=asked, at=item: own.users_for_item(at, 1_000))[1]
-                    for item in items
-                )
-                show(f"{type(asked).__name__}.users_for_item, seconds", seconds, at_most=1)
+        time_audiences(store)
+
+
+def time_audiences(store: recsim.Store) -> None:
+    with recsim.Recommender(store) as rec:
+        items = rec.parts.items.ids(rec.parts.popularity.order[[0, 1_000, 50_000]].tolist())
+        for asked in recsim.Model(rec.parts), rec:
+            runs = [best_of(partial(asked.users_for_item, item, 1_000)) for item in items]
+            detail = ", ".join(f"{len(users):,} users in {own:.2f} s" for users, own in runs)
+            slowest = max(seconds for _, seconds in runs)
+            show(f"{type(asked).__name__}.users_for_item, seconds", slowest, detail, at_most=1)
 
 
 PARTS = {

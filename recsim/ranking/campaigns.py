@@ -28,10 +28,13 @@ def best_users(
     """Of the `wanted` users, best first: position, score and source. It may give more than n."""
     parts, method = view.parts, "items"
     source: ItemNeighbours = parts.item_neighbours
-    column = _column(source, item)
-    if not len(column.indices) and "content" in parts.built:
+    matrix = source.blend.channels if source.blend else source.neighbours
+    entries = np.flatnonzero(matrix.indices == item)
+    rows, scores = matrix.indptr.searchsorted(entries, "right") - 1, matrix.values[entries]
+    if not len(entries) and "content" in parts.built:  # It is nobody's neighbour yet.
         source, method = parts.built["content"], "content"
-        column = _column(source, item)
+        matrix, (rows, scores) = source.neighbours, view.content_neighbours(item)
+    column = _column(item, rows, scores, len(matrix.indptr) - 1)
     users = _shortlist(view, column, item, wanted, _SHORTLIST + _SHORTLIST_A_PLACE * n)
     histories = parts.histories.take(users)
     many = source.terms_of_many(histories)
@@ -44,7 +47,7 @@ def best_users(
     if include_seen:
         disliked = np.flatnonzero(histories.levels == DISLIKE)
         seen = disliked.searchsorted(histories.indptr), histories.items[disliked]
-    only = np.zeros(len(parts.items), bool)
+    only = np.zeros(len(view.shown), bool)
     only[item] = True
     _, scores, origins = (own[:, 0] for own in rank_many(many, seen, None, only, 1))
     order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
@@ -72,13 +75,11 @@ def _last_purchase(history: History, item: int) -> int:
     return int(activity.seconds[rows][bought].max()) if bought.any() else -1
 
 
-def _column(source: ItemNeighbours, item: int) -> Csr:
-    """The matrix that the source's terms add up, with only this item's entries."""
-    matrix = source.blend.channels if source.blend else source.neighbours
-    entries = np.flatnonzero(matrix.indices == item)
-    rows = matrix.indptr.searchsorted(entries, "right") - 1
-    indptr = indptr_of(np.bincount(rows, minlength=len(matrix.indptr) - 1))
-    return Csr(*map(read_only, (indptr, matrix.indices[entries], matrix.values[entries])))
+def _column(item: int, rows: np.ndarray, scores: np.ndarray, height: int) -> Csr:
+    """A matrix with only this item's entries, in those of the rows that it has."""
+    order = np.argsort(rows)[: np.count_nonzero(rows < height)]
+    indptr = indptr_of(np.bincount(rows[order], minlength=height))
+    return Csr(*map(read_only, (indptr, np.full(len(order), item, np.int32), scores[order])))
 
 
 def _shortlist(
@@ -87,7 +88,7 @@ def _shortlist(
     """So many of those who know the item, and so many of those who don't; ascending."""
     histories, n_items = view.parts.histories, len(view.parts.items)
     pull = column.sums().reshape(-1, n_items).sum(axis=0).clip(0)
-    pull[item] = pull.max() or 1
+    pull[item : item + 1] = pull.max(initial=0) or 1  # An added item is in no history.
     entries = np.flatnonzero((pull > 0)[histories.items])
     owners, items = owners_of(histories.indptr, entries), histories.items[entries]
     recency = np.append(view.parts.recency.weights, 0)[histories.levels[entries]]

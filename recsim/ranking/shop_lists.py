@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
+from recsim.data.activity import RATED
 from recsim.data.baskets import DAY
+from recsim.data.events import PURCHASE
 from recsim.data.histories import History
-from recsim.data.ids import Id, each_of, fingerprint, key_of, keys_of
+from recsim.data.ids import Id, each_of, key_of, keys_of
 from recsim.data.scored import Scored
 from recsim.data.vocabulary import UNKNOWN
 from recsim.limits import MAX_N, check_count
-from recsim.ranking import batches, campaigns, lists
+from recsim.ranking import batches, campaigns
 from recsim.ranking.questions import Questions
+from recsim.ranking.reranking import reranked
 from recsim.ranking.rules import Boost, Ids, ListRules, Rules, Where
 from recsim.ranking.view import BuildView
 from recsim.ranking.visitors import Visit
@@ -69,7 +72,7 @@ class ShopQuestions(Questions):
         if target == UNKNOWN or target in _complements(view, keys).skip:
             return []
         amounts: dict[Any, float] = defaultdict(float)
-        for key in dict.fromkeys(keys):
+        for key in {view.product_position(key): key for key in keys}.values():
             terms, source, _ = _complements(view, [key])
             own = view.own_position(key)
             cause = view.item_id(own) if own != UNKNOWN and view.shown[own] else None
@@ -99,7 +102,7 @@ class ShopQuestions(Questions):
         True
         """
         view = self._view()
-        habits = view.parts.repeats.habits(self._asker(view, user, None).activity)
+        habits = view.parts.repeats.habits(self._asker(view, user, None).whole().activity)
         for at in np.flatnonzero(habits.items == _if_shown(view, item)):
             days = habits.elapsed.item(at) / DAY, habits.intervals.item(at) / DAY
             since, usual = (None, None) if np.isnan(days[0]) else days
@@ -142,19 +145,12 @@ class ShopQuestions(Questions):
         ['stove', 'lamp', 'new']
         """
         view = self._view()
-        ids = list(each_of(items, "items"))
-        given = dict(zip(keys_of(ids, "items"), ids, strict=True))
-        rules = Rules(view, len(given), list(given), deny, where, False, boost=boost, pin=pin)
-        entries = lists.recommend(rules, self._asker(view, user, history), method, include_seen)
-        if len(entries) < len(given):
-            ranked = {entry.id for entry in entries}
-            for key, id_ in given.items():
-                if (at := view.own_position(key)) == UNKNOWN:
-                    if key in rules.unknown_allowed and not _is_withdrawn(view, key):
-                        entries.append(Scored(id_, 0.0, "given"))
-                elif rules.eligible[at] and (own := view.item_id(at)) not in ranked:
-                    entries.append(Scored(own, 0.0, "given"))
-        return self._served(entries, unranked=True)
+        given = {key_of(id_): id_ for id_ in each_of(items, "items")}
+        past = self._asker(view, user, history)
+        entries = reranked(
+            view, given, past, method, include_seen, deny=deny, where=where, boost=boost, pin=pin
+        )
+        return self._served(entries)
 
     def users_for_item(
         self,
@@ -184,7 +180,7 @@ class ShopQuestions(Questions):
 
         def is_still_open(user: int) -> bool:
             built, live = view.parts.histories.of(user, user), self._history(view, users.key(user))
-            return not campaigns.has_moved_on(built, live, target, include_seen)
+            return not campaigns.has_moved_on(built, live.whole(), target, include_seen)
 
         found = campaigns.best_users(view, target, wanted[:-1], n, include_seen)
         if self._reads_live_histories:
@@ -228,14 +224,9 @@ class ShopQuestions(Questions):
 
 
 def _if_shown(view: BuildView, item: Id) -> int:
-    """The item's position in the build, or UNKNOWN if it is not on offer."""
+    """The position of the item's product, or UNKNOWN if the item is not on offer."""
     own = view.own_position(key := key_of(item))
-    return view.item_position(key) if own != UNKNOWN and view.shown[own] else UNKNOWN
-
-
-def _is_withdrawn(view: BuildView, key: str) -> bool:
-    hidden, erased = view.exclusions.hidden, view.exclusions.erased_items
-    return key in hidden or bool(erased and fingerprint(key) in erased)
+    return view.product_position(key) if own != UNKNOWN and view.shown[own] else UNKNOWN
 
 
 class _CartTerms(NamedTuple):
@@ -248,31 +239,42 @@ def _complements(view: BuildView, keys: list[str]) -> _CartTerms:
     parts = view.parts
     # Without orders or visits, a build knows only which items the same users choose.
     graph, source = parts.built.get("together") or (parts.item_neighbours.neighbours, "items")
+    ends = graph.indptr.data
+
+    def has_row(product: int) -> bool:
+        return product + 1 < len(ends) and ends[product + 1] > ends[product]
+
     rows, weights, skip = [], [], parts.fees.tolist()
-    for key in dict.fromkeys(keys):
-        if (item := view.item_position(key)) != UNKNOWN:
-            skip.append(item)
-        if item != UNKNOWN and graph.indptr.item(item + 1) > graph.indptr.item(item):
-            rows.append(item)
+    for product in dict.fromkeys(map(view.product_position, keys)):
+        if product == UNKNOWN:
+            continue
+        skip.append(product)
+        if has_row(product):
+            rows.append(product)
             weights.append(1.0)
-        elif "content" in parts.built:
-            alike = lists.similar_items(Rules(view, _STAND_INS, fallback=False), key, "content")
-            for id_, likeness, _ in alike:
-                other = view.item_position(key_of(id_))
-                if other != UNKNOWN and likeness >= _NEARLY * alike[0].score:
-                    rows.append(other)
-                    weights.append(likeness / _STAND_INS)
-                    skip += [other] * (likeness >= _RIVAL_LIKENESS)
+            continue
+        alike, likenesses = view.content_neighbours(product)
+        pairs = zip(alike.tolist(), likenesses.tolist(), strict=True)
+        stand_ins = list(islice((pair for pair in pairs if has_row(pair[0])), _STAND_INS))
+        for other, likeness in stand_ins:
+            if likeness >= _NEARLY * stand_ins[0][1]:
+                rows.append(other)
+                weights.append(likeness / _STAND_INS)
+                skip += [other] * (likeness >= _RIVAL_LIKENESS)
     terms = Terms(graph, read_only(np.array(rows, np.int32)), read_only(np.array(weights, "f4")))
     return _CartTerms(terms, source, read_only(np.array(skip, np.int32)))
 
 
 def _together(rules: Rules, keys: list[str]) -> list[Scored]:
     terms, source, skip = _complements(rules.view, keys)
-    return rules.make_list([([terms], source)], skip, keys)
+    tiers, parts = [([terms], source)], rules.view.parts
+    # Unless users mostly browse, what the same ones choose is a better guess than a bestseller.
+    if rules.fallback and source != "items" and parts.kinds.usual in (PURCHASE, RATED):
+        tiers.append(([terms._replace(matrix=parts.item_neighbours.neighbours)], "items"))
+    return rules.make_list(tiers, skip, keys)
 
 
 def _again(rules: Rules, history: History, is_early_too: bool) -> list[Scored]:
-    habits, fees = rules.view.parts.repeats.habits(history.activity), rules.view.parts.fees
+    habits, fees = rules.view.parts.repeats.habits(history.whole().activity), rules.view.parts.fees
     scores = habits.scores if is_early_too else habits.scores * habits.are_due
     return rules.make_list([([Terms.of(habits.items, scores)], "again")], fees, history=history)

@@ -9,6 +9,7 @@ from recsim.ranking.exclusions import Exclusions
 from recsim.ranking.rules import Rules
 from recsim.ranking.view import BuildView
 from recsim.runtime.jit.dispatcher import compiling_in_background
+from recsim.scoring.chosen import scores_of
 
 
 @compiling_in_background()
@@ -19,6 +20,7 @@ def warm_up(parts: BuildContents) -> None:
         terms = source.terms(history)
         terms.parts_of(0)
         Rules(view, 1).make_list([([terms], method)], history.items)
+        scores_of(view.buffer(), [terms], history.items, np.empty(0, np.int32))
     for name, attribute in list(parts.attributes.items())[:1]:
         attribute.matches(Condition(name, ((),)))
     if predictor := parts.built.get("ratings"):

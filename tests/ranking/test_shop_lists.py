@@ -269,6 +269,7 @@ def test_exports_hold_the_single_lists(model):
 def test_ratings_alone_give_every_list_but_repeats(shop, columns):
     model = recsim.fit(shop.ratings[columns])
     assert len(model.bought_together("sku-1", 5, fallback=False)) == 5
+    assert model.bought_together("sku-1")[-1].source == "items"
     assert len(model.trending(fallback=False)) == len(model.users_for_item("sku-1")) == 10
     assert model.buy_again("user-17") == []
 
@@ -290,3 +291,49 @@ def test_a_build_by_the_first_release_gives_every_list(tmp_path):
             assert rec.trending() == rec.recommend("stranger")
             store.add_events([event("user-17", best[0].id, day) for day in (300, 330)])
             assert ids(rec.buy_again("user-17")) == [best[0].id]
+
+
+@pytest.mark.parametrize("include_seen", [None, True, False])
+@pytest.mark.parametrize("method", ["items", "users", "content"])
+def test_reranking_everything_gives_the_scores_of_recommend(shop, model, method, include_seen):
+    options = {"method": method, "include_seen": include_seen, "where": {"price": {"max": 99}}}
+    options["boost"] = {"brand": {"Oakmere": 3}}
+    for user in "user-1", "user-2", "user-17":
+        entries = model.rerank(user, shop.items["item"], **options)
+        expected = model.recommend(user, 200, fallback=False, **options)
+        assert set(entries[: len(expected)]) == set(expected)
+        assert len(entries) == (shop.items["price"] <= 99).sum()
+        assert {entry.source for entry in entries[len(expected) :]} <= {"given"}
+
+
+def test_an_item_added_since_the_build_is_in_every_list_that_can_know_it(shop, sqlite_store):
+    store = sqlite_store
+    store.add_items(shop.items)
+    store.add_events(shop.events)
+    recsim.rebuild(store)
+    with recsim.Recommender(store) as rec:
+        store.add_items(shop.items[:1].assign(item="twin"))
+        store.add_events([event("cy", "twin", day) for day in (100, 130)])
+        rec.refresh()
+        assert ids(rec.bought_together("twin", 3)) == ids(rec.bought_together("sku-1", 3))
+        assert ids(rec.explain_together("twin", "sku-4")) == ["twin"]
+        assert ids(rec.buy_again("cy")) == ["twin"]
+        assert ids(rec.rerank("cy", ["sku-99", "sku-4"])) == ["sku-4", "sku-99"]
+        campers = shop.events[shop.events["item"].isin(shop.items["item"][:24])]["user"]
+        audience = ids(rec.users_for_item("twin"))
+        assert len(audience) == 10
+        assert set(audience) <= set(campers)
+
+
+def test_variants_are_pooled_and_a_customer_is_offered_their_own_size():
+    items = [{"item": f"{own}-{size}", "parent": own} for own in ("sock", "boot") for size in "SL"]
+    bought = [("ann", "sock-S"), ("ann", "boot-S"), ("bob", "sock-L"), ("cy", "sock-L")]
+    events = [event(*row, day, order=day) for row in bought for day in (0, 30)]
+    model = recsim.fit(None, {"catalogue": {"variants_by": "parent"}}, items, events=events)
+    assert ids(model.bought_together("boot-L")) == ["sock-L"]
+    assert ids(model.trending()) == ["sock-L", "boot-S"]
+    assert set(ids(model.buy_again("ann"))) == {"sock-S", "boot-S"}
+    assert set(ids(model.users_for_item("boot-L", include_seen=False))) == {"bob", "cy"}
+    small, large, unknown = model.rerank("bob", ["?", "boot-S", "boot-L"])
+    assert (small.id, large.id, unknown.id) == ("boot-S", "boot-L", "?")
+    assert small.score == large.score > 0
