@@ -178,7 +178,7 @@ def _score(
             passed = elapsed / interval
             are_due[count] &= _DUE_FROM <= passed <= _DUE_UNTIL
             timing = min(passed + 0.05, 1.0, np.sqrt(2 / (passed + 0.05)))
-            steepness = min(0.1 * (_RANDOM / max(unevenness, 0.01)) ** 3, 3.0)
+            steepness = min(0.1 * (_RANDOM / max(unevenness, 0.01)) ** 3.0, 3.0)
             fading = elapsed / (_FADING * max(usual, interval))
             score *= timing**steepness * 0.5**fading * min(0.1 + passed / _JUST_BOUGHT, 1.0)
         found[count], scores[count] = int(habit[_ITEM]), max(score, 1e-30)
