@@ -153,6 +153,9 @@ def fit_related(
     ]
     vectors = QueryVectors.of(described, weights[:COSINES].tolist())
     del described
+    sampled = _meanwhile(
+        workers, partial(_clusters, vectors.matrix(), settings.clusters, workers.local)
+    )
     text = _meanwhile(workers, partial(TextIndex.of, typed, clicked, shown.own_votes))
     del clicked
     candidates, paths = Candidates.of(vectors, popularity, settings.k, workers), found_paths()
@@ -162,16 +165,12 @@ def fit_related(
         candidates, flows, gains, clicks.sum(axis=1), searchers, settings, workers
     )
     del candidates
-    clusters = _meanwhile(
-        workers,
-        partial(_clusters, vectors.matrix(), neighbours.related, settings.clusters, workers.local),
-    )
     begun = list(map(beginnings, shown.texts, shown.tokens))
     completions = Completions.of(begun, popularity[stands_for])
     spellings, spelling_of = Vocabulary.of(shown.spellings)
     queries, keys = Vocabulary.of(shown.texts)[0], Vocabulary.of(shown.keys)[0]
     similar_items = paths.similar_items(workers) if item_neighbours is None else None
-    labels = clusters()
+    labels = _joined(sampled(), neighbours.related)
 
     summary = shown.summary | {
         "misspelt": int(misspelt.sum()),
@@ -314,8 +313,8 @@ def _gains(
     return shares / scales, shares, cases
 
 
-def _clusters(vectors: csr_array, graph: Csr, wanted: int | None, workers: Workers) -> np.ndarray:
-    """In a large log, k-means runs on a sample, and the rest join their most similar in it."""
+def _clusters(vectors: csr_array, wanted: int | None, workers: Workers) -> np.ndarray:
+    """Each query's cluster. In a large log, only a sample gets one."""
     labels = np.full(len(vectors.indptr) - 1, ANY_CLUSTER, np.int32)
     described = np.flatnonzero(np.diff(vectors.indptr))
     k = min(math.ceil(math.sqrt(len(described) / 2)) if wanted is None else wanted, len(described))
@@ -324,6 +323,11 @@ def _clusters(vectors: csr_array, graph: Csr, wanted: int | None, workers: Worke
     sample = np.sort(np.random.default_rng(0).permutation(described)[:MOST_CLUSTERED])
     found = spherical_kmeans(unit_rows(vectors[sample]), k, 0, workers)
     labels[sample] = np.unique(found, return_inverse=True)[1]
+    return labels
+
+
+def _joined(labels: np.ndarray, graph: Csr) -> np.ndarray:
+    """A query without a cluster joins that of its most similar one in the sample."""
     offers = np.flatnonzero(labels[graph.indices] != ANY_CLUSTER)
     query = row_of_entries(graph.indptr)[offers]
     taken = run_starts(query) & (labels[query] == ANY_CLUSTER)

@@ -84,8 +84,11 @@ def tally(log: SearchLog, settings: QuerySettings) -> Tally:
     voted, weight = query[vote], rows.weight[vote]
     votes = np.bincount(voted, weight, len(texts))
     fresh = weight * freshness(by_vote.reduce(np.maximum, searches.time), settings.half_life_days)
-    clicks = by_vote.reduce(np.add, repeats * (searches.item != ABSENT).astype(np.float64))
-    click_rate = clicks / by_vote.reduce(np.add, repeats.astype(np.float64))
+    repeats, clicked = repeats[by_vote.order], (searches.item != ABSENT)[by_vote.order]
+    clicks, tries = (
+        np.add.reduceat(counts, by_vote.starts, dtype=np.int64)
+        for counts in (repeats * clicked, repeats)
+    )
     return Tally(
         texts,
         query_of_spelling,
@@ -94,7 +97,7 @@ def tally(log: SearchLog, settings: QuerySettings) -> Tally:
         people=count_people(voted, rows.standing[vote], len(texts)),
         votes=votes,
         fresh_votes=np.bincount(voted, fresh, len(texts)),
-        support=np.bincount(voted, weight * click_rate, len(texts)) / np.maximum(votes, 1),
+        support=np.bincount(voted, weight * (clicks / tries), len(texts)) / np.maximum(votes, 1),
     )
 
 
