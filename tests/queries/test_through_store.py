@@ -120,3 +120,10 @@ def test_items_for_a_query_take_boosts_and_pins():
     model = recsim.fit(None, items=items, searches=rows)
     found = model.items_for_query("tent", boost={"brand": {"b": 2}}, pin=["C"])
     assert [entry.id for entry in found] == ["C", "B", "A"]
+
+
+def test_a_querys_items_hold_one_variant_of_a_product():
+    rows = searched("tent", "A1") + searched("tent", "A2") + searched("tent", "B", users=4)
+    items = [{"item": item, "parent": item[0]} for item in ("A1", "A2", "B")]
+    model = recsim.fit(None, {"catalogue": {"variants_by": "parent"}}, items, rows)
+    assert [entry.id[0] for entry in model.items_for_query("tent")] == ["A", "B"]

@@ -79,4 +79,5 @@ def test_a_few_people_link_an_item_to_one_that_is_well_known():
 def test_a_search_log_alone_gives_similar_items():
     rows = searched("tent", "A") + searched("tent", "B") + searched("novel", "D")
     rows += clicked(("dome", "A"), ("stove", "C"), gap=DAY)
-    assert sorted(build(rows).similar_items.row(0)[0]) == [1, 2]
+    found = recsim.fit(None, searches=rows).similar_items("A", fallback=False)
+    assert [entry[::2] for entry in found] == [("B", "queries"), ("C", "queries")]

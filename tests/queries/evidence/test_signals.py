@@ -118,6 +118,7 @@ def test_click_similarity_is_the_cosine_of_the_logs_own_counts():
         assert found == pytest.approx(unit[one] @ unit[other], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_neighbours_equal_brute_force(planted):
     related = build(*planted, k=1_000)
     assert related.graph.to_scipy().toarray() == pytest.approx(_brute_force(related), abs=1e-6)
