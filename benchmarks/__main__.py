@@ -14,6 +14,9 @@ NAMES = [
     "nights",
     "evaluating",
     "experiments",
+    "catalogue",
+    "shop_lists",
+    "web_shop",
     "toolbox",
 ]
 

@@ -52,7 +52,7 @@ def rebuild(url: str, settings: str, folder: Path, runs: int = 3) -> Cost:
     return python("-m", "recsim", "rebuild", "--db", url, "--config", config, "--force", runs=runs)
 
 
-def _import_films(url: str, scale: float = 1) -> int:
+def import_films(url: str, scale: float = 1) -> int:
     import recsim
     from benchmarks import datasets
 
@@ -111,7 +111,7 @@ def _check_agreement(url: str, saved: list[Path]) -> None:
 
 
 def compare(name: str, url: str, plain_url: str, folder: Path, target: float) -> None:
-    in_own_process(_import_films, url)
+    in_own_process(import_films, url)
     in_own_process(_make_plain_table, plain_url)
     rebuild(url, COSINE, folder)  # From here on, each run also prunes a build of its own size.
     ours = rebuild(url, COSINE, folder)
@@ -151,7 +151,7 @@ def on_events(folder: Path) -> None:
         f"sqlite:///{folder}/{name}.db" for name in ("events", "films", "plain")
     )
     in_own_process(_import_events, events)
-    in_own_process(_import_films, films)
+    in_own_process(import_films, films)
     in_own_process(_make_plain_table, plain, True)
 
     def read(url: str) -> Cost:
@@ -191,7 +191,7 @@ def small(folder: Path) -> None:
 
 def hundred_million(folder: Path) -> None:
     url = f"sqlite:///{folder}/large.db"
-    count = in_own_process(_import_films, url, 5).result
+    count = in_own_process(import_films, url, 5).result
     cost = rebuild(url, ITEMS_ONLY, folder, runs=1)
     show(f"{count:,} ratings from SQLite, items only, s", cost.seconds, str(cost))
 

@@ -1,18 +1,25 @@
 """The nightly rebuild: read, build, check, publish."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+import mmap
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from recsim.build import archive, checking
+from recsim.build.archive import StoredSection
 from recsim.build.checking import Info
-from recsim.build.contents import BuildContents
-from recsim.build.fitting import fit_parts, prepare
+from recsim.build.contents import BuildContents, item_numbers_section
+from recsim.build.fitting import fit_sections, prepare
+from recsim.build.preparing import training_of
 from recsim.config import Config, ConfigSource, load_config
 from recsim.errors import BuildRefusedError, DatabaseError
 from recsim.ranking.exclusions import ExcludedPositions
+from recsim.runtime.cluster import Cluster, despite_deaths
 from recsim.runtime.progress import Progress, log, stage, watching
 from recsim.runtime.workers import Workers
+from recsim.sources.protocol import Training
 from recsim.store import export, snapshot
 from recsim.store.build_cache import clear_cache, load_build
 from recsim.store.connections.database import Database
@@ -23,6 +30,13 @@ from recsim.store.tables.builds import Build
 
 if TYPE_CHECKING:
     from distributed import Client
+
+
+class _Built(NamedTuple):
+    parts: BuildContents
+    pieces: Iterable[Any]  # Of its archive.
+    revision: int  # The store's, when its data was read.
+    events: int
 
 
 def rebuild(
@@ -75,11 +89,7 @@ def purge(store: Store, config: ConfigSource = None) -> Build | None:
         rebuilt[live.name] = _rebuild_without_erased(storage, live, settings)
     for build in rebuilt.values():
         clear_cache(database, keep=build)
-    database.write(
-        builds.drop_before, min((b.revision for b in rebuilt.values()), default=revision)
-    )
-    database.write(export.delete_erased, 0)
-    database.scrub()
+    _drop_builds_before(database, min((b.revision for b in rebuilt.values()), default=revision))
     return rebuilt.get(builds.DEFAULT)
 
 
@@ -99,6 +109,12 @@ def _rebuild_without_erased(storage: Storage, live: Build, config: Config) -> Bu
     return _run(storage.as_built(live), config, check, Workers(config.threads), live.name)
 
 
+def _drop_builds_before(database: Database, revision: int) -> None:
+    database.write(builds.drop_before, revision)
+    database.write(export.delete_erased, 0)
+    database.scrub()
+
+
 def _run(
     storage: Storage,
     config: Config,
@@ -112,16 +128,19 @@ def _run(
         if progress.seconds is not None:
             seconds[progress.stage] = round(progress.seconds, 3)
 
-    with builds.rebuild_lock(database), _then_pruning(database, config, name):
+    with builds.rebuild_lock(database), _then_pruning(database, config, name), ExitStack() as stack:
         with watching(record):
-            parts, revision, events = _build(storage, config, workers)
+            if workers.dask is None:
+                parts, pieces, revision, events = _build(storage, config, workers)
+            else:
+                file = stack.enter_context(TemporaryFile())
+                parts, pieces, revision, events = _build_on_dask(storage, config, workers, file)
         source = storage.as_configured(config.store).described()
         info: Info = checking.describe(parts) | {"stages": seconds} | source
         if events:
             info["counts"]["events"] = events
         check(parts, info)
         with stage("publishing"):
-            pieces = archive.pack(parts.sections)
             build = builds.publish(database, pieces, archive.FORMAT, revision, info, name)
     log.info("Published build %s. Feedback: %s", build.id, info["feedback_description"])
     return build
@@ -140,14 +159,46 @@ def _then_pruning(database: Database, config: Config, name: str) -> Iterator[Non
             log.warning("Older builds are left for the next run to prune. %s", error)
 
 
-def _build(storage: Storage, config: Config, workers: Workers) -> tuple[BuildContents, int, int]:
-    """Also the store's revision, and the number of events."""
+def _build(storage: Storage, config: Config, workers: Workers) -> _Built:
     with stage("reading"):
         read = snapshot.take(storage, config)
     logs = read.catalogue, read.searches, read.blocked
     training = prepare(read.ratings, config, *logs, workers, events=read.events)
     revision, events = read.revision, len(read.events or ())
     del read  # The event log is a third of the job's memory, and is needed no more.
-    parts = fit_parts(training)
-    positions = storage.database.read(keys.item_positions, parts.items)
-    return parts.with_item_numbers(positions), revision, events
+    parts = BuildContents(_sections(storage, training))
+    return _Built(parts, archive.pack(parts.sections), revision, events)
+
+
+def _build_on_dask(storage: Storage, config: Config, workers: Workers, file: IO[bytes]) -> _Built:
+    """The build goes to a file piece by piece, and from there to the store."""
+
+    def attempt(cluster: Cluster) -> tuple[int, int]:
+        with stage("reading"):
+            read = snapshot.scatter(storage, config, cluster)
+        logs = read.catalogue, read.searches, read.blocked
+        with stage("sharding"):
+            training = training_of(
+                read.everyone, config, *logs, Workers(config.threads, cluster.client)
+            )
+        revision, events = read.revision, read.everyone.events
+        del read  # This frees the workers' copy of the rows as they were read.
+        sections = _sections(storage, training)
+        del training
+        with stage("collecting"):
+            file.seek(0)
+            file.writelines(archive.pack(sections))
+            file.truncate()
+        return revision, events
+
+    counts = despite_deaths(workers.dask, attempt)
+    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    file.seek(0)
+    pieces = iter(partial(file.read, 1 << 20), b"")  # Through the map, all would end up in memory.
+    return _Built(BuildContents(archive.unpack(mapped, "The build", check=False)), pieces, *counts)
+
+
+def _sections(storage: Storage, training: Training) -> list[StoredSection]:
+    sections = fit_sections(training)
+    positions = storage.database.read(keys.item_positions, training.core.items)
+    return [*sections, item_numbers_section(positions)]

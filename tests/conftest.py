@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import recsim
 from support.servers import SERVERS
+from tests.runtime.clusters import local_cluster
 from tests.store.helpers import installed
 
 # No deadline: an example may be the one that compiles a kernel.
@@ -77,3 +78,18 @@ def store(database_url):
     with recsim.Store(database_url) as store:
         store.migrate()
         yield store
+
+
+@pytest.fixture(scope="session")
+def shared_client():
+    with (
+        local_cluster(2) as workers,
+        pytest.importorskip("distributed").Client(workers, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(shared_client):
+    shared_client.wait_for_workers(2, timeout=120)
+    return shared_client

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+import tomllib
 from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -108,3 +109,10 @@ def test_a_command_imports_only_what_it_needs(command, unneeded, tmp_path):
 
 def test_every_public_name_loads():
     assert [name for name in recsim.__all__ if not hasattr(recsim, name)] == []
+
+
+def test_every_package_is_in_the_wheel():
+    listed = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["tool"]["setuptools"]
+    folders = {path.parent.relative_to(PACKAGE.parent) for path in PACKAGE.rglob("*.py")}
+    migrations = {"recsim.migrations", "recsim.migrations.versions"}
+    assert set(listed["packages"]) == {".".join(folder.parts) for folder in folders} | migrations

@@ -9,7 +9,6 @@ import recsim
 from recsim import job
 from recsim.build import fitting
 from recsim.build.archive import StoredSection
-from recsim.build.contents import BuildContents
 from tests.cases import COSINE, F, pairs
 from tests.store.helpers import (
     content_of,
@@ -78,9 +77,9 @@ def test_a_build_with_non_finite_scores_is_refused(store, monkeypatch):
         parts = fitting.fit_parts(training)
         graph = parts.item_neighbours.neighbours
         content = {"neighbours": graph._replace(values=graph.values * np.inf)}
-        return BuildContents([*parts.sections, StoredSection("items", 1, content)])
+        return [*parts.sections, StoredSection("items", 1, content)]
 
-    monkeypatch.setattr(job, "fit_parts", spoilt)
+    monkeypatch.setattr(job, "fit_sections", spoilt)
     store.add_ratings(F)
     with pytest.raises(recsim.BuildRefusedError, match=r"non-finite .* items\.neighbours"):
         recsim.rebuild(store)

@@ -38,6 +38,12 @@ class Csr(NamedTuple):
         indptr, kept = entries_of(self.indptr[:-1], np.minimum(self.lengths(), count))
         return Csr(indptr, self.indices[kept], self.values[kept])
 
+    def between(self, first: int, end: int) -> "Csr":
+        """A copy of these rows."""
+        span = slice(self.indptr.item(first), self.indptr.item(end))
+        indptr = self.indptr[first : end + 1] - self.indptr[first]
+        return Csr(indptr, self.indices[span].copy(), self.values[span].copy())
+
     def without_diagonal(self) -> "Csr":
         """The same entries, with those on the diagonal set to 0."""
         return self._replace(values=self.values * (self.indices != row_of_entries(self.indptr)))

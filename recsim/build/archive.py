@@ -20,6 +20,7 @@ from recsim.build import format_1
 from recsim.data.vocabulary import Vocabulary
 from recsim.errors import DamagedBuildError
 from recsim.runtime.compiled import read_only
+from recsim.runtime.shards import Streamed
 from recsim.sources.protocol import Content
 
 FORMAT = 2
@@ -43,13 +44,6 @@ class StoredSection(NamedTuple):
     required: bool = False  # Whether a reader that doesn't know it must refuse the build.
 
 
-class Streamed(NamedTuple):
-    """In a section's content: a flat array that arrives piece by piece."""
-
-    dtype: Any
-    pieces: Iterable[np.ndarray]
-
-
 def pack(sections: Iterable[StoredSection]) -> Iterator[memoryview]:
     """The archive in pieces, which share the arrays' memory."""
     checksum = 0
@@ -59,8 +53,11 @@ def pack(sections: Iterable[StoredSection]) -> Iterator[memoryview]:
     yield memoryview(_CHECKSUM.pack(checksum))
 
 
-def unpack(buffer: Any, place: str) -> list[StoredSection]:
-    """What `pack` wrote, as read-only views of the buffer. `place` names it in errors."""
+def unpack(buffer: Any, place: str, *, check: bool = True) -> list[StoredSection]:
+    """What `pack` wrote, as read-only views of the buffer. `place` names it in errors.
+
+    To `check` it reads every byte.
+    """
     whole = memoryview(buffer).toreadonly()
     if len(whole) < _OPENING.size + _CHECKSUM.size or whole[: len(_MAGIC)] != _MAGIC:
         raise DamagedBuildError(f"{place} is not a recsim model.")
@@ -70,7 +67,7 @@ def unpack(buffer: Any, place: str) -> list[StoredSection]:
             f"{place} has format {format_}, and this release reads up to {FORMAT}. Upgrade recsim."
         )
     body, ending = whole[: -_CHECKSUM.size], whole[-_CHECKSUM.size :]
-    if _CHECKSUM.pack(zlib.crc32(body)) != ending:
+    if check and _CHECKSUM.pack(zlib.crc32(body)) != ending:
         raise DamagedBuildError(f"{place} is damaged: its checksum is wrong. Build it again.")
 
     def mapped(array: dict[str, Any], first: int = 0) -> np.ndarray:

@@ -95,10 +95,6 @@ class BuildContents:
     def __reduce__(self) -> tuple[Any, ...]:
         return BuildContents, (self.sections,)
 
-    def with_item_numbers(self, positions: np.ndarray) -> "BuildContents":
-        numbers = StoredSection(_ITEM_NUMBERS, 1, {"positions": positions})
-        return BuildContents([*self.sections, numbers])
-
     def optional_parts(self) -> list[str]:
         """The names of those that are there."""
         return [name for name in self.built if PARTS[name].if_missing]
@@ -132,3 +128,7 @@ def core_section(core: Core, settings: dict[str, Any], notes: list[str]) -> Stor
     if (activity := core.histories.activity) is not NO_ACTIVITY:
         content |= {f"activity_{name}": getattr(activity, name) for name in _ACTIVITY}
     return StoredSection(_CORE, _VERSIONS[_CORE], content, required=True)
+
+
+def item_numbers_section(positions: np.ndarray) -> StoredSection:
+    return StoredSection(_ITEM_NUMBERS, _VERSIONS[_ITEM_NUMBERS], {"positions": positions})

@@ -15,7 +15,7 @@ from recsim.data.feedback import Feedback
 from recsim.data.hashes import scrambled
 from recsim.data.histories import NO_ACTIVITY, Histories
 from recsim.data.ids import IdKind, fits
-from recsim.data.ratings import Ratings
+from recsim.data.ratings import LikedRatings, Ratings
 from recsim.data.searches import ABSENT
 from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
@@ -32,6 +32,12 @@ class Interactions(NamedTuple):
     activity: Activity | None
     lots: np.ndarray  # uint64 by user or guest: random, but the same in every build
 
+    def without_first(self, count: int) -> "Interactions":
+        """Without so many users, who have no rows."""
+        activity = self.activity and self.activity._replace(indptr=self.activity.indptr[count:])
+        pairs = self.pairs._replace(indptr=self.pairs.indptr[count:])
+        return Interactions(pairs, activity, self.lots[count:])
+
     def histories(self, users: int, recency: Recency, workers: Workers) -> Histories:
         """Of the users, without the guests."""
         indptr, items, liked, values, times = self.pairs
@@ -41,14 +47,14 @@ class Interactions(NamedTuple):
         activity = NO_ACTIVITY if self.activity is None else self.activity.first_users(users)
         return Histories(indptr, items[:end], levels, values[:end], activity)
 
-    def ratings(self, ids: Ratings, rows: int) -> tuple[Ratings, np.ndarray]:
+    def ratings(self, ids: Ratings, rows: int) -> LikedRatings:
         """So many rows of the matrix that named measures read, and which entries are likes."""
         indptr = self.pairs.indptr[: rows + 1]
         items, liked, values, times = (column[: indptr[-1]] for column in self.pairs[1:])
         timed = times.max(initial=NO_TIME) != NO_TIME
         ratings = Ratings(ids.users, ids.items, indptr, items, values, times if timed else None)
         counted = liked | ~np.isnan(values)
-        return ratings.subset(counted), liked if counted.all() else liked[counted]
+        return LikedRatings(ratings.subset(counted), liked if counted.all() else liked[counted])
 
 
 def united(what: str, first: Vocabulary, others: Iterable[Ids]) -> tuple[Vocabulary, np.ndarray]:
@@ -96,14 +102,12 @@ def over_same_ids(
     return ratings, events
 
 
-def kinds_of(ratings: Ratings, events: EventLog | None, feedback: Feedback) -> Kinds:
-    if events is None:
-        return Kinds(feedback)
-    counts = np.bincount(events.type, minlength=len(events.types))
+def kinds_of(types: list[str], counts: np.ndarray, ratings: int, feedback: Feedback) -> Kinds:
+    """From the number of events of each type, and of ratings."""
     own = sorted(range(len(KNOWN_TYPES), len(counts)), key=lambda at: -counts[at])
-    kinds = Kinds(feedback, [events.types[at] for at in own if counts[at]])
-    usual = kinds.of_types(events.types).item(counts.argmax())
-    return replace(kinds, usual=usual if len(events) > len(ratings) else RATED)
+    kinds = Kinds(feedback, [types[at] for at in own if counts[at]])
+    usual = kinds.of_types(types).item(counts.argmax())
+    return replace(kinds, usual=usual if counts.sum() > ratings else RATED)
 
 
 def interactions_of(

@@ -1,13 +1,14 @@
 """What a build keeps of the catalogue beside its attributes: what is listed, and the variants."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from recsim.arrays.csr import Csr
+from recsim.arrays.csr import Csr, entries_of
 from recsim.build.attributes import Attribute
-from recsim.build.interactions import over_same_ids
+from recsim.build.population import Population, UserRecords, more_items
 from recsim.config import Config
 from recsim.data.attribute_text import spelling_among
 from recsim.data.catalogue import Catalogue
@@ -31,14 +32,11 @@ class Listing(NamedTuple):
     chosen: Csr | None = None  # By user, the variant of each product that is theirs.
 
 
-def listing_of(
-    ratings: Ratings, events: EventLog | None, catalogue: Catalogue | None, config: Config
-) -> Listing:
-    """The ratings and events are over the same ids, which include the catalogue's."""
-    listed = np.zeros(len(ratings.items), bool)
+def listing_of(everyone: Population, catalogue: Catalogue | None, config: Config) -> Listing:
+    listed = np.zeros(len(everyone.items), bool)
     if catalogue is None:
         return Listing(0, listed)
-    places = ratings.items.positions(catalogue.keys)
+    places = everyone.items.positions(catalogue.keys)
     listed[places[catalogue.listed_rows()]] = True
     if (name := _variant_column(catalogue, config)) is None:
         return Listing(catalogue.revision, listed)
@@ -47,9 +45,21 @@ def listing_of(
     _, leads, groups = np.unique(parents.codes[firsts], return_index=True, return_inverse=True)
     products = np.arange(len(listed), dtype=np.int32)
     products[items] = items[leads][groups]
-    chosen = chosen_variants(ratings, events, products)
-    choosers = np.bincount(chosen.indices, minlength=len(listed)).astype(np.int32)
-    return Listing(catalogue.revision, listed, name, products, choosers, chosen)
+    chosen = everyone.records.map(partial(_chosen, products, config.events.guests())).kept()
+    choosers = chosen.total(lambda own: np.bincount(own.indices, minlength=len(products)))
+    stored = Csr(*chosen.stored_rows(np.int64, np.int32, np.float32))
+    return Listing(catalogue.revision, listed, name, products, choosers.astype(np.int32), stored)
+
+
+def _chosen(products: np.ndarray, guests: frozenset[str], records: UserRecords) -> Csr:
+    """An id that stands for guests has no variant of its own."""
+    if records.are_guests:
+        return Csr.empty(0)
+    chosen = chosen_variants(records.ratings, records.events, products)
+    lengths = np.append(chosen.lengths(), 0)  # The last is for UNKNOWN.
+    lengths[records.ratings.users.positions(guests)] = 0
+    indptr, entries = entries_of(chosen.indptr[:-1], lengths[:-1])
+    return Csr(indptr, chosen.indices[entries], chosen.values)
 
 
 def chosen_variants(ratings: Ratings, events: EventLog | None, products: np.ndarray) -> Csr:
@@ -101,9 +111,10 @@ def as_products(
     """The data with each variant's id replaced by its product's, as an evaluation scores it."""
     if catalogue is None or config.catalogue.variants_by is None:
         return ratings, events
-    ratings, events = over_same_ids(ratings, events, [("items", catalogue.keys, catalogue.kind)])
-    products = listing_of(ratings, events, catalogue, config).products
+    everyone = Population.of(ratings, events, more_items(catalogue, None))
+    products = listing_of(everyone, catalogue, config).products
     assert products is not None
+    ratings, events, _ = everyone.records.only()
     return by_product(ratings, events, products)
 
 

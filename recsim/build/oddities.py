@@ -4,28 +4,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from recsim.build.interactions import Interactions
+from recsim.build.population import Population
 from recsim.config import Config
 from recsim.data.catalogue import Catalogue
 from recsim.data.cells import shown
-from recsim.data.events import EventLog
-from recsim.data.ratings import Ratings
 from recsim.data.vocabulary import UNKNOWN
 
 _LEAST_SHARED_ROWS, _SHARED_RATIO = 200, 5
 
 
 def oddities(
-    found: Interactions,
-    ratings: Ratings,
-    events: EventLog | None,
+    everyone: Population,
+    rows: np.ndarray,
+    used: np.ndarray,
     catalogue: Catalogue | None,
     config: Config,
 ) -> Iterator[str]:
-    """A sentence or two on each. The ratings and events are over the same ids."""
-    users, rows = ratings.users, np.diff(ratings.indptr)
-    if events is not None:
-        rows = rows + np.bincount(events.user + 1, minlength=len(users) + 1)[1:]
+    """A sentence or two on each. `rows` counts each user's, and `used` marks the items in any."""
+    users, items = everyone.users, everyone.items
     rows[[at for at in users.positions(config.events.guests()) if at != UNKNOWN]] = 0
     if len(rows) > 3 and rows.max() >= max(
         _LEAST_SHARED_ROWS, _SHARED_RATIO * np.partition(rows, -3)[-3]
@@ -36,12 +32,11 @@ def oddities(
             "for guests, it links strangers' items. To part them, set "
             f"anonymous_users = [{key}] under [events]."
         )
-    if catalogue and catalogue.keys and len(found.pairs.items):
-        used = np.zeros(len(ratings.items) + 1, bool)  # The last is for UNKNOWN.
-        used[found.pairs.items] = True
-        if not used[ratings.items.positions(catalogue.keys)].any():
+    if catalogue and catalogue.keys and used.any():
+        used = np.append(used, False)  # For UNKNOWN.
+        if not used[items.positions(catalogue.keys)].any():
             matches = {
-                name: np.count_nonzero(used[ratings.items.positions(map(str, cells.known()))])
+                name: np.count_nonzero(used[items.positions(map(str, cells.known()))])
                 for name, cells in catalogue.columns.items()
             }
             best = max(matches, key=matches.__getitem__, default=None)

@@ -7,6 +7,7 @@ from recsim.config import Config
 from recsim.data.activity import POSITIVE, RATED, Activity
 from recsim.runtime.compiled import read_only
 from recsim.runtime.jit.dispatcher import compile_ahead
+from recsim.runtime.shards import Shards
 from recsim.runtime.workers import Workers
 from recsim.scoring.buffer import ScoreBuffer
 from recsim.sources.blend.features import describe
@@ -30,7 +31,7 @@ def rehearse() -> None:
 
     items, kinds = np.arange(2, dtype=np.int32), np.full(2, RATED, np.uint8)
     activity = Activity(np.array([0, 2]), items, kinds, items.astype(np.uint32)).locked()
-    graph, counted = Csr.identity(2), tally(activity, 2, POSITIVE, ordered=True)
+    graph, counted = Csr.identity(2), tally(Shards.whole(activity), 2, POSITIVE, ordered=True)
     content = blend_of(priors(1, ordered=True)[0], graph, counted, POSITIVE, 2, Workers(1))
     cases = Cases(activity, activity, np.zeros(1, np.uint64), np.ones(1, bool)).take(items[:1])
     examples_of(cases, Blend(content), graph, counted, POSITIVE, items)

@@ -10,6 +10,7 @@ import numpy as np
 from recsim.arrays.csr import entries_of
 from recsim.data.events import DISLIKED, KNOWN_TYPES, REFUND, REMOVE_FROM_CART, VIEW
 from recsim.data.feedback import Feedback
+from recsim.runtime.shards import Shards
 
 # A row's kind is a known type of event, then a liked rating, then one of the shop's own types.
 RATED, RATED_HIGH, FIRST_OWN_TYPE = range(len(KNOWN_TYPES), len(KNOWN_TYPES) + 3)
@@ -22,6 +23,7 @@ RATINGS = 1 << RATED | 1 << RATED_HIGH
 POSITIVE = EVERY_KIND & ~(1 << REFUND | 1 << REMOVE_FROM_CART | 1 << DISLIKED)
 
 MOST_ROWS = 5_000  # Of one user, so that a bot costs and sways no more than this.
+_SAMPLE = 100_000
 UNTIMED = 0  # In place of the seconds.
 
 
@@ -56,6 +58,10 @@ class Activity(NamedTuple):
         indptr = self.indptr - np.flatnonzero(~keep).searchsorted(self.indptr)
         return Activity(indptr, *(column[keep] for column in self[1:])).locked()
 
+    def at(self, rows: np.ndarray) -> "Activity":
+        """These rows, which ascend."""
+        return Activity(rows.searchsorted(self.indptr), *(column[rows] for column in self[1:]))
+
     def first_users(self, count: int) -> "Activity":
         end = self.indptr.item(count)
         return Activity(self.indptr[: count + 1], *(column[:end] for column in self[1:]))
@@ -68,6 +74,40 @@ class Activity(NamedTuple):
         for array in self:
             array.setflags(write=False)
         return self
+
+
+def count_kinds(activity: Shards[Activity], kinds: int) -> int:
+    """The rows whose kind is in the set."""
+    return activity.total(lambda own: np.count_nonzero(own.has_kind(kinds)))
+
+
+def last_second(activity: Shards[Activity]) -> int:
+    return max(activity.map(lambda own: int(own.seconds.max(initial=UNTIMED))).each())
+
+
+def newest(activity: Shards[Activity], most: int, kinds: int, since: int = UNTIMED) -> Activity:
+    """About so many of the rows of these kinds, in this process."""
+
+    def chosen(since: int) -> Shards[np.ndarray]:
+        return activity.map(
+            lambda own: np.flatnonzero(own.has_kind(kinds) & (own.seconds >= since))
+        )
+
+    if (count := (rows := chosen(since)).total(len)) > most:
+        sample = activity.map(lambda own, rows: own.seconds[rows], rows).sampled(_SAMPLE)
+        rows = chosen(int(np.quantile(sample, 1 - most / count)))
+    # Where many rows have one time, the last users' are taken.
+    counts = np.array(list(rows.map(len).each()))
+    skipped = activity.beside((counts.sum() - 2 * most - counts.cumsum() + counts).clip(0).tolist())
+    return activity.map(lambda own, rows, skip: own.at(rows[skip:]), rows, skipped).gathered()
+
+
+def drawn(activity: Shards[Activity], chosen: np.ndarray) -> Activity:
+    """The rows of the users under a mask, in this process."""
+    if chosen.all():
+        return activity.gathered().locked()
+    some = activity.map(lambda own, mask: own.take(np.flatnonzero(mask)), activity.split(chosen))
+    return some.gathered().locked()
 
 
 @dataclass(frozen=True)

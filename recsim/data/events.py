@@ -1,7 +1,7 @@
 """The event log: views, carts, orders and refunds, where nothing overwrites anything."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -42,6 +42,11 @@ def type_named(spelling: str) -> str:
     """
     folded = spelling.casefold()
     return _KNOWN.get(re.sub(r"[\W_]", "", folded)) or " ".join(folded.split())
+
+
+def known_types_first(names: Iterable[str]) -> list[str]:
+    """The `types` of a log in which these occur."""
+    return [*KNOWN_TYPES, *sorted(set(names).difference(KNOWN_TYPES))]
 
 
 @dataclass(frozen=True, eq=False)

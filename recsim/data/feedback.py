@@ -1,11 +1,13 @@
 """What the values mean: stars, thumbs, counts or bare events, and which of them are dislikes."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from recsim.errors import ConfigError
+from recsim.runtime.shards import Shards
 
 Kind = Literal["stars", "thumbs", "counts", "events"]
 
@@ -51,6 +53,14 @@ class _Tally(NamedTuple):
     levels: np.ndarray  # The distinct values, ascending.
     counts: np.ndarray
 
+    @classmethod
+    def of(cls, values: np.ndarray) -> "_Tally":
+        return cls(*np.unique(values[~np.isnan(values)], return_counts=True))
+
+    def plus(self, other: "_Tally") -> "_Tally":
+        levels, places = np.unique(np.r_[self.levels, other.levels], return_inverse=True)
+        return _Tally(levels, np.bincount(places, np.r_[self.counts, other.counts]).astype(int))
+
     @property
     def total(self) -> int:
         return int(self.counts.sum())
@@ -72,16 +82,16 @@ class _Tally(NamedTuple):
 
 
 def infer_feedback(
-    values: np.ndarray, kind: str = "auto", dislike_below: float | None = None
+    values: np.ndarray | Shards[np.ndarray], kind: str = "auto", dislike_below: float | None = None
 ) -> Feedback:
     """Read the kind and the scale off the values (NaN is a bare event), unless they are given."""
     if kind not in ("auto", "stars", "thumbs", "counts"):
         raise ConfigError(f"feedback = {kind!r} is unknown. Use auto, stars, thumbs or counts.")
-    values = np.asarray(values)
-    tally = _Tally(*np.unique(values[~np.isnan(values)], return_counts=True))
+    pieces = values if isinstance(values, Shards) else Shards.whole(np.asarray(values))
+    tally = reduce(_Tally.plus, pieces.map(_Tally.of).each())
     core = tally.without_strays()
     if kind == "auto":
-        lone_value_among_events = tally.total == 1 and len(values) > 1
+        lone_value_among_events = tally.total == 1 and pieces.total(len) > 1
         kind = "events" if lone_value_among_events else _kind_of(core)
 
     if kind == "stars":

@@ -19,9 +19,13 @@ def believable(times: np.ndarray) -> np.ndarray:
     if times.max(initial=NO_TIME) <= (last := horizon()):
         return times
     ahead = times > last
-    if 2 * np.count_nonzero(ahead) > np.count_nonzero(times != NO_TIME):
+    if not is_clock_right(np.count_nonzero(ahead), np.count_nonzero(times != NO_TIME)):
         return times
     return np.where(ahead, NO_TIME, times)
+
+
+def is_clock_right(ahead: np.integer, timed: np.integer) -> bool:
+    return bool(2 * ahead <= timed)
 
 
 def precedence(times: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The user-item matrix."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,9 @@ class Ratings:
     def user_of_entries(self) -> np.ndarray:
         return row_of_entries(self.indptr)
 
+    def all_times(self) -> np.ndarray:
+        return np.full(len(self), NO_TIME) if self.times is None else self.times
+
     def subset(self, keep: np.ndarray) -> "Ratings":
         """The entries under a boolean mask, over the same vocabularies."""
         if keep.all():
@@ -63,6 +66,11 @@ class Ratings:
     def _indptr_of(self, keep: np.ndarray) -> np.ndarray:
         dropped_before = np.flatnonzero(~keep).searchsorted(self.indptr)
         return self.indptr - dropped_before
+
+
+class LikedRatings(NamedTuple):
+    ratings: Ratings
+    liked: np.ndarray  # By rating. A pair with a positive event is a bare rating.
 
 
 def ratings_from_columns(
@@ -126,13 +134,12 @@ def ratings_frame(ratings: Ratings) -> "pd.DataFrame":
     """Columns user, item (in their type), rating (NaN if bare) and time (UTC, or NaT)."""
     import pandas as pd
 
-    times = np.full(len(ratings), NO_TIME) if ratings.times is None else ratings.times
     return pd.DataFrame(
         {
             "user": pd.Index(ratings.users.ids()).take(ratings.user_of_entries()),
             "item": pd.Index(ratings.items.ids()).take(ratings.indices),
             "rating": _as_written(ratings.values),
-            "time": pd.DatetimeIndex(times.view("datetime64[us]"), tz="UTC"),
+            "time": pd.DatetimeIndex(ratings.all_times().view("datetime64[us]"), tz="UTC"),
         }
     )
 

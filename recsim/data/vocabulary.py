@@ -132,3 +132,13 @@ class Vocabulary:
     def _views(self) -> tuple[memoryview, memoryview, memoryview, memoryview]:
         # Indexing a memoryview gives a plain int, at a third of NumPy's cost.
         return self.text.data, self.offsets.data, self.hashes.data, self.owners.data
+
+
+class Unnamed(Vocabulary):
+    """So many positions without their keys, for the pieces of a matrix to carry."""
+
+    def __init__(self, size: int) -> None:
+        object.__setattr__(self, "owners", range(size))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unnamed, (len(self),)

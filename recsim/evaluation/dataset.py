@@ -15,7 +15,7 @@ from recsim.data.ratings import Ratings
 from recsim.data.searches import ABSENT
 from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import UNKNOWN, Vocabulary
-from recsim.sources.blend.fitting import _goal
+from recsim.sources.blend.fitting import goal_of
 
 RATING = -1  # In place of a type.
 
@@ -98,9 +98,8 @@ class Dataset:
         if self.events is None:
             return None
         data = prepare(self.ratings, self.config.updated(items={}), events=self.events)
-        assert data.activity is not None
         usual = {POSITIVE: None, 1 << PURCHASE: "purchase"}
-        return usual.get(_goal(data, data.activity), type_named(self.config.events.goal or ""))
+        return usual.get(goal_of(data), type_named(self.config.events.goal or ""))
 
     def subset(self, keep: np.ndarray) -> "Dataset":
         """The log's rows under a mask, with no trace of the others, even among the ids."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim.build.fitting import usable
+from recsim.build.listing import as_products
 from recsim.config import Config
 from recsim.data.catalogue import Catalogue
 from recsim.data.searches import SearchLog
@@ -43,10 +44,16 @@ def read_inputs(
         ratings = collect_ratings(source)
     log = log if events is None else collect_events(events)
     catalogue = catalogue if items is None else collect_items(items)
-    return Inputs(Dataset(*usable(ratings, log, config), config), catalogue, searches, blocked)
+    pooled = as_products(*usable(ratings, log, config), catalogue, config)
+    return Inputs(Dataset(*pooled, config), catalogue, searches, blocked)
 
 
-def read_test(test: DataSource, like: Dataset) -> Dataset:
+def read_test(test: DataSource, like: Dataset, catalogue: Catalogue | None = None) -> Dataset:
+    found = _read_like(test, like)
+    return Dataset(*as_products(found.ratings, found.events, catalogue, like.config), like.config)
+
+
+def _read_like(test: DataSource, like: Dataset) -> Dataset:
     """As the kind of data that it is to test. Where that is both, values make it ratings."""
     if like.events is None:
         return Dataset(collect_ratings(test), None, like.config)

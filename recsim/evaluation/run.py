@@ -73,7 +73,9 @@ def evaluate(
             'method="content" needs a Store whose items have titles or attributes, or items=.'
         )
     cut = (
-        split_data(data, split, seed) if test is None else given_split(data, read_test(test, data))
+        split_data(data, split, seed)
+        if test is None
+        else given_split(data, read_test(test, data, catalogue))
     )
 
     found, has_rows = _Findings(notes=list(cut.notes)), bool(len(data))
@@ -171,7 +173,9 @@ def _score_predictions(found: _Findings, trial: TrialBuild) -> None:
     if "ratings" in trial.parts.built and len(rows):
         rated = HeldOut.of(trial.split.test.user[rows], trial.items[rows], trial.values[rows])
         rated = replace(rated, users=trial.users[rows[rated.indptr[:-1]]])
-        found.comparisons.update(compare_predictions(trial.parts, trial.training.ratings, rated))
+        found.comparisons.update(
+            compare_predictions(trial.parts, trial.training.ratings.only().ratings, rated)
+        )
         found.counts["predicted_ratings"] = len(rated)
 
 

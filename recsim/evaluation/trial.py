@@ -29,7 +29,7 @@ from recsim.ranking.view import BuildView
 from recsim.runtime.workers import Workers
 from recsim.sources import SOURCES
 from recsim.sources.blend.cases import is_ordered
-from recsim.sources.blend.fitting import _goal
+from recsim.sources.blend.fitting import goal_of
 from recsim.sources.blend.neighbourhoods import Neighbourhoods
 from recsim.sources.blend.rivals import Rivals
 from recsim.sources.blend.traits import tally
@@ -139,7 +139,7 @@ class TrialBuild:
         data = self.training if config.items.learns else self._prepared(config.updated(items={}))
         activity = data.activity
         assert activity is not None
-        size, goal, ordered = len(data.core.items), _goal(data, activity), is_ordered(activity)
+        size, goal, ordered = len(data.core.items), goal_of(data), is_ordered(activity.only())
         barred = tally(activity, size, goal, ordered).barred
         built = Neighbourhoods(activity, data.lots, size, ordered, None, data.workers)
         rivals = Rivals(built, goal, barred)

@@ -10,6 +10,7 @@ import numpy as np
 from recsim.config import Config, ConfigSource, load_config
 from recsim.data.feedback import infer_feedback
 from recsim.data.hashes import scrambled
+from recsim.data.ratings import LikedRatings
 from recsim.data.searches import ABSENT
 from recsim.errors import InputError
 from recsim.evaluation.dataset import Dataset
@@ -20,6 +21,7 @@ from recsim.files import DataSource
 from recsim.limits import MAX_N, check_count
 from recsim.neighbourhood.time_evidence import weigh_times
 from recsim.runtime.progress import log
+from recsim.runtime.shards import Shards
 from recsim.store.store import Store
 
 Items = dict[str, Any]  # The keys of an [items] table.
@@ -141,7 +143,8 @@ def _validation_split(data: Dataset) -> Split:
     ratings, config = data.ratings, data.config
     feedback = infer_feedback(ratings.values, config.feedback, config.dislike_below)
     # The "newest" rows of an import are merely the last in its file.
-    timed = weigh_times(ratings, feedback.liked(feedback.clean(ratings.values))).ordered
+    liked = feedback.liked(feedback.clean(ratings.values))
+    timed = weigh_times(Shards.whole(LikedRatings(ratings, liked))).ordered
     return split_data(data, "auto" if timed or data.events else "random")
 
 

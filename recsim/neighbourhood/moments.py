@@ -37,14 +37,14 @@ class Timelines(NamedTuple):
 
 
 def timelines_of(ratings: Ratings, liked: np.ndarray, clock: Clock, workers: Workers) -> Timelines:
-    assert ratings.times is not None
+    times = ratings.all_times()
     size = np.count_nonzero(liked)
     result = Timelines(np.empty(size, np.uint32), np.full(size + 1, NEW_USER, np.uint8))
     blocks, filled = [], 0
     for run in split_evenly(np.diff(ratings.indptr), workers):
         indptr = ratings.indptr[run.start : run.stop + 1]
         outputs = result.items[filled:], result.distances[filled:]
-        blocks.append((indptr, ratings.indices, ratings.times, liked, clock, *outputs))
+        blocks.append((indptr, ratings.indices, times, liked, clock, *outputs))
         filled += int(np.count_nonzero(liked[indptr[0] : indptr[-1]]))
     run_passes(_lay_out, blocks, workers)
     return result

@@ -3,21 +3,24 @@
 Times that record an import, not what users did, would make the ranking worse than none at all.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from recsim.arrays.csr import entries_of
-from recsim.data.ratings import Ratings
+from recsim.data.ratings import LikedRatings, Ratings
 from recsim.data.times import NO_TIME
+from recsim.data.vocabulary import Unnamed
 from recsim.neighbourhood.moments import NEW_USER, Clock, Timelines, timelines_of
 from recsim.runtime.compiled import kernel
+from recsim.runtime.shards import Shards
 from recsim.runtime.workers import Workers
 
 SECOND = 1_000_000
 
 _SAMPLE_SIZE = 300_000
-_LEAST_IMPORT = 500  # Csr.
+_LEAST_IMPORT = 500  # Rows.
 _SLOWEST_ROW = 2 * SECOND
 _PAUSES = (3_600 * SECOND, 60 * SECOND, _SLOWEST_ROW)
 _SHORTEST_TELLING_HISTORY = 6  # In a shorter one, a lot too often draws the like before.
@@ -40,19 +43,18 @@ EXACT_TIMES = Evidence(Clock(), False, np.empty(0, np.int64))
 _NO_EVIDENCE = EXACT_TIMES._replace(clock=Clock(SECOND))
 
 
-def weigh_times(ratings: Ratings, liked: np.ndarray) -> Evidence:
-    if ratings.times is None:
+def weigh_times(rows: Shards[LikedRatings]) -> Evidence:
+    sample, liked, share = _sample_of_users(rows)
+    if sample.times is None:
         return _NO_EVIDENCE
-    sample, liked, share = _sample_of_users(ratings, liked)
-    assert sample.times is not None
     times = np.sort(sample.times[liked & (sample.times != NO_TIME)])
     if not len(times):
         return _NO_EVIDENCE
     clock = Clock(SECOND, *_import_period(sample, share))
     timelines = timelines_of(sample, liked, clock, Workers(1))
     if _is_random(timelines):
-        first = ratings.times.min(where=ratings.times != NO_TIME, initial=times[0])
-        return _NO_EVIDENCE._replace(clock=Clock(SECOND, int(first), int(ratings.times.max())))
+        ends = rows.joined(lambda own: _extremes(own.ratings.all_times()))
+        return _NO_EVIDENCE._replace(clock=Clock(SECOND, int(ends.min()), int(ends.max())))
     steps = timelines.distances[timelines.distances != NEW_USER]
     ordered = np.count_nonzero(steps) > _LEAST_ORDERED_SHARE * len(steps)
     recent = times[(_STAIRS * len(times)).astype(np.intp)]
@@ -60,12 +62,11 @@ def weigh_times(ratings: Ratings, liked: np.ndarray) -> Evidence:
     return Evidence(clock, bool(ordered), recent)
 
 
-def clock_for_learning(ratings: Ratings, liked: np.ndarray) -> Clock:
+def clock_for_learning(rows: Shards[LikedRatings]) -> Clock:
     """Learning finds out whether an order means anything, unless it is that of the ids."""
-    if ratings.times is None or ratings.times.max(initial=NO_TIME) == NO_TIME:
+    sample, _, share = _sample_of_users(rows)
+    if sample.times is None:
         return Clock(SECOND)
-    sample, _, share = _sample_of_users(ratings, liked)
-    assert sample.times is not None
     first, last = _import_period(sample, share)
     inside = (first <= sample.times) & (sample.times <= last) & (sample.times != NO_TIME)
     users, items, times = (
@@ -78,9 +79,19 @@ def clock_for_learning(ratings: Ratings, liked: np.ndarray) -> Clock:
     return Clock(SECOND, first, last) if by_id or by_item else Clock(SECOND)
 
 
-def count_likes(ratings: Ratings, liked: np.ndarray) -> np.ndarray:
-    likes = np.zeros(len(ratings.items), np.int64)
-    _count(ratings.indices, liked, likes)
+def _extremes(times: np.ndarray) -> np.ndarray:
+    if (last := times.max(initial=NO_TIME)) == NO_TIME:
+        return times[:0]
+    return np.array([times.min(where=times != NO_TIME, initial=last), last])
+
+
+def count_likes(rows: Shards[LikedRatings]) -> np.ndarray:
+    return rows.total(_likes_in)
+
+
+def _likes_in(rows: LikedRatings) -> np.ndarray:
+    likes = np.zeros(len(rows.ratings.items), np.int64)
+    _count(rows.ratings.indices, rows.liked, likes)
     return likes
 
 
@@ -91,15 +102,17 @@ def _count(items: np.ndarray, liked: np.ndarray, likes: np.ndarray) -> None:
         likes[np.uint32(items[entry])] += liked[entry]
 
 
-def trends(
-    ratings: Ratings, liked: np.ndarray, likes: np.ndarray, evidence: Evidence
-) -> np.ndarray:
+def trends(rows: Shards[LikedRatings], likes: np.ndarray, evidence: Evidence) -> np.ndarray:
     """How recent each item's likes are, where the average like gives 1."""
-    assert ratings.times is not None
-    recent = np.zeros(len(likes), np.int64)
-    _count_recent(ratings.indices, ratings.times, liked, evidence.recent, recent)
+    recent = rows.total(partial(_recent_in, evidence.recent))
     expected = likes * (recent.sum() / max(likes.sum(), 1))
     return (recent + _TREND_PRIOR) / (expected + _TREND_PRIOR)
+
+
+def _recent_in(stairs: np.ndarray, rows: LikedRatings) -> np.ndarray:
+    recent = np.zeros(len(rows.ratings.items), np.int64)
+    _count_recent(rows.ratings.indices, rows.ratings.all_times(), rows.liked, stairs, recent)
+    return recent
 
 
 @kernel
@@ -113,20 +126,51 @@ def _count_recent(
         recent[np.uint32(items[entry])] += liked[entry] * height
 
 
-def _sample_of_users(ratings: Ratings, liked: np.ndarray) -> tuple[Ratings, np.ndarray, float]:
+class _Drawn(NamedTuple):
+    indptr: np.ndarray
+    items: np.ndarray
+    values: np.ndarray
+    times: np.ndarray
+    liked: np.ndarray
+
+
+def _sample_of_users(rows: Shards[LikedRatings]) -> tuple[Ratings, np.ndarray, float]:
     """The entries of some users, which of them are likes, and the share of users drawn."""
-    assert ratings.times is not None
-    if len(ratings) <= _SAMPLE_SIZE:
-        return ratings, liked, 1.0
-    share, lengths = _SAMPLE_SIZE / len(ratings), np.diff(ratings.indptr)
+    size, lots = rows.total(lambda own: (len(own.ratings), [_lots(own.ratings)]))
+    ends, share = np.cumsum(list(map(len, lots))), min(_SAMPLE_SIZE / max(size, 1), 1.0)
+    chosen = np.arange(ends[-1])
+    if share < 1:
+        count = int(share * ends[-1])
+        chosen = np.concatenate(lots).argpartition(count)[: count + 1]
+    is_chosen = np.zeros(ends[-1], bool)
+    is_chosen[chosen] = True
+    drawn = rows.map(_draw, rows.beside(np.split(is_chosen, ends[:-1]))).gathered()
+    places = np.sort(chosen).searchsorted(chosen)
+    indptr, entries = entries_of(drawn.indptr[places], np.diff(drawn.indptr)[places])
+    items, values, times, liked = (column[entries] for column in drawn[1:])
+    ids = Unnamed(len(indptr) - 1), Unnamed(int(items.max(initial=0)) + 1)
+    is_timed = times.max(initial=NO_TIME) != NO_TIME
+    return Ratings(*ids, indptr, items, values, times if is_timed else None), liked, share
+
+
+def _lots(ratings: Ratings) -> np.ndarray:
+    """For each user with entries, a hash of their times, so that names play no part."""
+    lengths = np.diff(ratings.indptr)
     users = np.flatnonzero(lengths)
-    # Users are drawn by a hash of their times, so that their names play no part.
-    totals = np.add.reduceat(ratings.times, ratings.indptr[users]) + lengths[users]
-    lots, count = totals.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15), int(share * len(users))
-    users = users[lots.argpartition(count)[: count + 1]]
+    if ratings.times is None:
+        totals = lengths[users] * NO_TIME
+    else:
+        totals = np.add.reduceat(ratings.times, ratings.indptr[users])
+    return (totals + lengths[users]).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+
+
+def _draw(rows: LikedRatings, is_chosen: np.ndarray) -> _Drawn:
+    ratings, lengths = rows.ratings, np.diff(rows.ratings.indptr)
+    users = np.flatnonzero(lengths)[is_chosen]
     indptr, entries = entries_of(ratings.indptr[users], lengths[users])
-    columns = (column[entries] for column in (ratings.indices, ratings.values, ratings.times))
-    return Ratings(ratings.users, ratings.items, indptr, *columns), liked[entries], share
+    times = np.full(len(entries), NO_TIME) if ratings.times is None else ratings.times[entries]
+    columns = ratings.indices[entries], ratings.values[entries], times, rows.liked[entries]
+    return _Drawn(indptr, *columns)
 
 
 def _import_period(sample: Ratings, share: float) -> tuple[int, int]:

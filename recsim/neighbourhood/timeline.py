@@ -23,12 +23,14 @@ from recsim.runtime.workers import Workers
 
 _ONE = np.uint64(1)
 _LOOK_AHEAD = 4
+_NO_SIZES = np.empty(0, np.uint32)
 
 
 class _Closeness(NamedTuple):
     later: np.ndarray  # By distance in half steps, as is `earlier`.
     earlier: np.ndarray
     g: float
+    sizes: np.ndarray  # uint32: those of the moments by place, if they are not all there.
 
 
 class _TimelineSearch(NamedTuple):
@@ -44,9 +46,16 @@ class _TimelineSearch(NamedTuple):
 
 
 def timeline_neighbours(
-    timelines: Timelines, y_terms: np.ndarray, settings: ItemSettings, workers: Workers
+    timelines: Timelines,
+    y_terms: np.ndarray,
+    settings: ItemSettings,
+    workers: Workers,
+    sizes: np.ndarray = _NO_SIZES,
 ) -> Csr:
-    """Each item's best k. `y_terms` has each item's factor as a neighbour."""
+    """Each item's best k. `y_terms` has each item's factor as a neighbour.
+
+    Timelines with only some of the items come with the `sizes` of their moments, by place.
+    """
     n_items = len(y_terms)
     runs = _runs_of(len(timelines.items), n_items, workers)
     counts = np.zeros((len(runs), n_items), np.int64)
@@ -69,7 +78,7 @@ def timeline_neighbours(
         indptr.astype(np.uint64),
         places,
         np.minimum(work, min(settings.k, n_items - 1)),
-        _closeness(settings),
+        _closeness(settings, sizes),
         np.maximum(likes, 1.0) ** -settings.a,
         y_terms,
         float(settings.shrinkage or 0),
@@ -89,11 +98,11 @@ def _runs_of(size: int, n_items: int, workers: Workers) -> list[tuple[int, int]]
     return [(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
 
 
-def _closeness(settings: ItemSettings) -> _Closeness:
+def _closeness(settings: ItemSettings, sizes: np.ndarray) -> _Closeness:
     later = np.maximum(np.arange(2 * settings.window + 1) / 2, 1) ** -settings.fade
     # Float64 sums of float32 terms are exact, so the order of the users changes nothing.
     later, earlier = np.array([later, later * settings.backwards], np.float32).astype(np.float64)
-    return _Closeness(later, earlier, settings.g)
+    return _Closeness(later, earlier, settings.g, sizes)
 
 
 @step
@@ -149,7 +158,7 @@ def _scan_block(job: _TimelineSearch, block: range) -> np.ndarray:
         peaks=np.empty(64 * (lists.k // 12 + 1), np.int32),
     )
     ones = np.ones_like(job.closeness.later)
-    counting = _Closeness(ones, ones * (job.closeness.earlier[-1] > 0), 0.0)
+    counting = _Closeness(ones, ones * (job.closeness.earlier[-1] > 0), 0.0, _NO_SIZES)
     _scan(job, block.start, counting, scratch, lists)
     return lists.best()
 
@@ -195,7 +204,7 @@ def _add_up(
     Unless `touched` is empty, lists the items there and returns their number.
     """
     items, distances = timelines
-    later, earlier, g = closeness
+    later, earlier, g, sizes = closeness
     count, reach = np.uint64(0), np.uint64(len(later))
     reach_back = reach if earlier[-1] else np.uint64(0)
     for at in range(len(places)):
@@ -208,7 +217,8 @@ def _add_up(
 
         first, end = _moment_around(distances, np.uint64(places[at]))
         if end - first > _ONE:
-            together = np.float64(np.float32(np.float64(end - first) ** -g))
+            size = np.float64(sizes[first]) if len(sizes) else np.float64(end - first)
+            together = np.float64(np.float32(size**-g))
             for place in range(first, end):
                 count = _add(sums, touched, count, items[place], together)
         distance = np.uint64(distances[end])

@@ -1,5 +1,6 @@
 """The neighbours of one user, from a history that may be newer than the build."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -7,31 +8,61 @@ import numpy as np
 from recsim.arrays.csr import Csr
 from recsim.arrays.top_k import best_of
 from recsim.config.neighbourhood import NeighbourSettings
-from recsim.neighbourhood.kernels.passes import BYTE_SCALE, longest_first, taken
+from recsim.neighbourhood.blockwise import block_bounds, by_column, margins_of
+from recsim.neighbourhood.kernels.passes import BYTE_SCALE, longest_first, taken, transposed
 from recsim.neighbourhood.kernels.scan import Index, Scratch, scan_rows
 from recsim.neighbourhood.kernels.selection import Shortlists
 from recsim.neighbourhood.measures import Sizes, measure_named
-from recsim.neighbourhood.weighing import entries_for, formula_for, weigh
+from recsim.neighbourhood.weighing import Weighed, entries_for, formula_for, narrowest, weigh
+from recsim.runtime.shards import Shards
 from recsim.runtime.workers import Workers
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
-def index_users(matrix: Any, settings: NeighbourSettings, workers: Workers) -> dict[str, Any]:
-    """What a `UserIndex` stores."""
-    weighed = weigh(matrix, settings, workers)
-    order = longest_first(np.arange(matrix.shape[0]), weighed.rows.lengths())
-    index = Index.of(weighed, taken(weighed.rows, order, workers), order, workers)
+def index_users(
+    matrix: Shards[Any], settings: NeighbourSettings, workers: Workers
+) -> dict[str, Any]:
+    """What a `UserIndex` stores, of a SciPy CSR array."""
+    if matrix.cluster:
+        weighed, order, columns = _index_in_blocks(matrix, settings)
+    else:
+        weighed = weigh(matrix.only(), settings, workers)
+        order = longest_first(np.arange(len(weighed.y_terms)), weighed.rows.lengths())
+        columns = transposed(taken(weighed.rows, order, workers), len(weighed.weights), workers)
     return {
         "settings": settings.model_dump(mode="json"),
-        "users_by_item": index.columns,
-        "item_weights": index.weights,
+        "users_by_item": columns,
+        "item_weights": weighed.weights,
         "item_means": weighed.means,
-        "user_order": index.order,
+        "user_order": order,
         "user_ranks": np.argsort(order).astype(np.int32),
-        "user_terms": index.terms,
+        "user_terms": weighed.y_terms[order],
         "mean_length": weighed.mean_length,
     }
+
+
+def _index_in_blocks(
+    matrix: Shards[Any], settings: NeighbourSettings
+) -> tuple[Weighed, np.ndarray, Csr]:
+    """The first has no rows, and the last is streamed."""
+    measure, alone = measure_named(settings.measure), Workers(1)
+    wide = matrix.total(lambda own: int(narrowest(own.data, measure, alone).itemsize > 1))
+    whole = margins_of(matrix, settings)._replace(may_narrow=not wide)
+    weighed = matrix.map(lambda own: weigh(own, settings, alone, whole=whole))
+    lengths, terms = weighed.total(lambda own: ([own.rows.lengths()], [own.y_terms]))
+    order = longest_first(np.arange(whole.n_rows), np.concatenate(lengths))
+    ranks = np.argsort(order).astype(np.int32)
+
+    def ranked(block: Csr) -> Csr:
+        columns = block._replace(indices=ranks[block.indices]).to_scipy(len(ranks)).sorted_indices()
+        return block._replace(indices=columns.indices, values=columns.data)
+
+    blocks = by_column(weighed.map(itemgetter(0)), block_bounds(whole.lengths, matrix))
+    first: Shards[Any] = Shards(matrix.pieces[:1], [], matrix.cluster)
+    none = first.map(lambda own: weigh(own[:0], settings, alone, whole=whole)).only()
+    columns = blocks.map(ranked).kept().stored_rows(np.uint64, np.uint32, none.rows.values.dtype)
+    return none._replace(y_terms=np.concatenate(terms)), order, Csr(*columns)
 
 
 class UserIndex:

@@ -36,33 +36,53 @@ class Weighed(NamedTuple):
     y_terms: np.ndarray
 
 
+class Margins(NamedTuple):
+    """Of a whole matrix, for weighing some of its rows."""
+
+    n_rows: int
+    lengths: np.ndarray  # Of the columns.
+    sums: np.ndarray  # Of the columns' values.
+    may_narrow: bool = True  # Whether values that fit in bytes may be held so.
+
+
 def weigh(
-    matrix: Any, settings: NeighbourSettings, workers: Workers, n_columns: int | None = None
+    matrix: Any,
+    settings: NeighbourSettings,
+    workers: Workers,
+    n_columns: int | None = None,
+    *,
+    whole: Margins | None = None,
 ) -> Weighed:
     """`matrix` is canonical CSR or CSC. `n_columns` counts empty columns that it leaves out."""
     measure = measure_named(settings.measure)
     n_rows, width = matrix.shape
-    rows = Csr(matrix.indptr, matrix.indices, _narrowest(matrix.data, measure, workers)).unsigned()
+    values = (
+        matrix.data if whole and not whole.may_narrow else narrowest(matrix.data, measure, workers)
+    )
+    rows = Csr(matrix.indptr, matrix.indices, values).unsigned()
     if matrix.format == "csc":
         lengths = rows.lengths()
         rows = transposed(rows, n_rows, workers)
     else:
         lengths = column_lengths(rows, width, workers)
 
-    means = None
+    means, own_lengths = None, lengths
+    if whole:
+        n_rows, lengths = whole.n_rows, whole.lengths
     if measure.centre == "columns":
-        means = np.bincount(rows.indices, rows.values, width) / np.maximum(lengths, 1)
+        sums = whole.sums if whole else np.bincount(rows.indices, rows.values, width)
+        means = sums / np.maximum(lengths, 1)
     rows = centred(rows, measure, means)
     weights = measure.weights(lengths, n_rows, settings) if measure.weights else np.ones(width)
     # With float32's precision, float64 sums of weights are exact in whatever order they are added.
     weights = weights.astype(np.float32).astype(np.float64)
-    mean_length = max(len(rows.indices), 1) / max(n_rows, 1)
+    mean_length = max(int(lengths.sum()), 1) / max(n_rows, 1)
     terms = measure.terms(sizes_of(rows, measure, weights, mean_length, workers), settings)
     formula = formula_for(settings, width, n_columns or width)
-    return Weighed(rows, formula, lengths, weights, means, mean_length, *terms)
+    return Weighed(rows, formula, own_lengths, weights, means, mean_length, *terms)
 
 
-def _narrowest(values: np.ndarray, measure: RatingMeasure, workers: Workers) -> np.ndarray:
+def narrowest(values: np.ndarray, measure: RatingMeasure, workers: Workers) -> np.ndarray:
     if measure.binary:
         return np.ones(len(values), np.uint8)
     if measure.centre and measure.formula != CORRELATION:

@@ -6,13 +6,16 @@
 regression on their own ratings, solved on each request, so nothing is stored for a user.
 """
 
-from functools import reduce
-from typing import NamedTuple
+from functools import partial, reduce
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recsim.data.ratings import Ratings
 from recsim.runtime.compiled import kernel, step
+from recsim.runtime.shards import Shards, even_bounds
 from recsim.runtime.workers import Workers
 
 # Ridge penalties, in ratings' worth, from broad optima for films and books. Those of the bias and
@@ -51,13 +54,13 @@ class Baselines(NamedTuple):
 
 
 def fit_baselines(
-    rated: Ratings, low: float, high: float, workers: Workers
-) -> tuple[Baselines, np.ndarray]:
+    rated: Shards[Ratings], low: float, high: float, workers: Workers
+) -> tuple[Baselines, Shards[np.ndarray]]:
     """The baselines and each rating's residual. A stray value counts as the end of the scale."""
-    counts, sums = np.zeros((2, len(rated.items) + 1))
-    lengths, user_sums = np.diff(rated.indptr), np.zeros(len(rated.users))
-    variance = _tally(rated.indptr, rated.indices, rated.values, low, high, counts, sums, user_sums)
-    mean, spread = float(sums.sum()) / len(rated), variance**0.5 or 1.0
+    counts, sums, total, squares, *by_user = rated.total(partial(_sums, low, high))
+    size, (lengths, user_sums) = counts.sum(), map(np.concatenate, by_user)
+    variance = max(squares / size - (total / size) ** 2, 0.0)
+    mean, spread = float(sums.sum() / size), float(variance**0.5 or 1.0)
     unexplained = (sums - counts * mean) / spread
     bias_penalty = _penalty(counts, unexplained)
     generosity_penalty = _penalty(lengths, (user_sums - lengths * mean) / spread)
@@ -65,21 +68,36 @@ def fit_baselines(
     traits = np.zeros((len(counts), 2), np.float32)
     traits[:, 1] = np.log1p(counts) - np.average(np.log1p(counts), weights=counts)
     baselines = Baselines(low, high, mean, spread, generosity_penalty, traits)
+    for left in reversed(range(_ROUNDS)):
+        traits[:, 0] = (unexplained + counts * traits[:, 0]) / (counts + bias_penalty)
+        fitted = rated.map(partial(_residuals, baselines, rated.within(workers)))
+        if left:
+            unexplained = fitted.total(itemgetter(0))
+    return baselines, fitted.map(itemgetter(1))
+
+
+def _sums(low: float, high: float, rated: Ratings) -> tuple[Any, ...]:
+    counts, sums = np.zeros((2, len(rated.items) + 1))
+    user_sums = np.zeros(len(rated.indptr) - 1)
+    both = _tally(rated.indptr, rated.indices, rated.values, low, high, counts, sums, user_sums)
+    return counts, sums, *both, [np.diff(rated.indptr)], [user_sums]
+
+
+def _residuals(
+    baselines: Baselines, workers: Workers, rated: Ratings
+) -> tuple[np.ndarray, np.ndarray]:
+    """Their sums by item, and each one."""
     residuals = np.empty(len(rated), np.float32)
 
-    def fit_block(_: None, users: np.ndarray) -> np.ndarray:
-        left_over = np.zeros(len(counts))
-        rows = rated.indptr[users[0] : users[-1] + 2], rated.indices, rated.values
-        _fit_users(baselines[:5], traits, *rows, residuals, left_over)
+    def fit_block(_: None, users: tuple[int, int]) -> np.ndarray:
+        left_over = np.zeros(len(baselines.traits))
+        rows = rated.indptr[users[0] : users[1] + 1], rated.indices, rated.values
+        _fit_users(baselines[:5], baselines.traits, *rows, residuals, left_over)
         return left_over
 
-    parts = min(len(rated.users), 1 + len(rated) // _RATINGS_A_BLOCK)
-    blocks = np.array_split(np.arange(len(rated.users)), parts)
+    blocks = pairwise(even_bounds(np.diff(rated.indptr), _RATINGS_A_BLOCK))
     with workers.local.sharing(None) as pool:
-        for _ in range(_ROUNDS):
-            traits[:, 0] = (unexplained + counts * traits[:, 0]) / (counts + bias_penalty)
-            unexplained = reduce(np.add, pool.map(fit_block, blocks))
-    return baselines, residuals
+        return reduce(np.add, pool.map(fit_block, blocks)), residuals
 
 
 def _penalty(counts: np.ndarray, sums: np.ndarray) -> float:
@@ -104,8 +122,8 @@ def _tally(
     counts: np.ndarray,
     sums: np.ndarray,
     user_sums: np.ndarray,
-) -> float:
-    """Count and add up the ratings, clipped to the scale. Returns their variance."""
+) -> tuple[float, float]:
+    """Count and add up the ratings, clipped to the scale. Returns two moments around `low`."""
     # np.bincount would copy both of its inputs at twice their width.
     total = squares = 0.0
     for user in range(len(user_sums)):
@@ -115,7 +133,7 @@ def _tally(
             sums[items[at]] += value
             user_sums[user] += value
             total, squares = total + (value - low), squares + (value - low) * (value - low)
-    return max(squares / len(items) - (total / len(items)) ** 2, 0.0)
+    return total, squares
 
 
 @kernel

@@ -7,6 +7,9 @@ who have rated the target. s is a shrunk cosine between residuals.
 """
 
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +17,15 @@ from recsim.arrays.csr import Csr
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.config.prediction import PredictionSettings
 from recsim.data.feedback import Feedback
-from recsim.data.ratings import Ratings
+from recsim.data.ratings import LikedRatings, Ratings
 from recsim.data.vocabulary import UNKNOWN
-from recsim.neighbourhood.rated import estimated_work, user_index
-from recsim.neighbourhood.user_index import UserIndex
+from recsim.neighbourhood.blockwise import neighbours_among
+from recsim.neighbourhood.rated import estimated_work
+from recsim.neighbourhood.user_index import UserIndex, index_users
 from recsim.prediction.baselines import Baselines, fit_baselines
 from recsim.runtime.compiled import kernel, step
 from recsim.runtime.progress import stage
+from recsim.runtime.shards import Shards
 from recsim.runtime.workers import Workers
 from recsim.sources.protocol import Content, Core, Part, Training
 
@@ -62,40 +67,50 @@ class Predictor:
 
 def fit(data: Training) -> Content | None:
     """None for plain events, which have no values to predict."""
-    ratings, feedback, workers = data.ratings, data.core.feedback, data.workers
-    is_rated = ~np.isnan(ratings.values)
-    if not data.config.ratings or feedback.kind == "events" or not is_rated.any():
+    feedback, settings = data.core.feedback, data.config.ratings
+    if not settings or feedback.kind == "events":
+        return None
+    rated = data.ratings.map(_with_values).kept()
+    if not rated.total(len):
         return None
     with stage("rating prediction"):
-        return _fit(
-            replace(ratings, times=None).subset(is_rated), feedback, data.config.ratings, workers
-        )
+        return _fit(rated, feedback, settings, data.workers)
+
+
+def _with_values(rows: LikedRatings) -> Ratings:
+    return replace(rows.ratings, times=None).subset(~np.isnan(rows.ratings.values))
 
 
 def _fit(
-    rated: Ratings, feedback: Feedback, settings: PredictionSettings, workers: Workers
+    rated: Shards[Ratings], feedback: Feedback, settings: PredictionSettings, workers: Workers
 ) -> Content:
-    from recsim.neighbourhood.search import find_neighbours  # Serving needs none of its SciPy.
-
     baselines, residuals = fit_baselines(rated, float(feedback.low), float(feedback.high), workers)
     cosine = NeighbourSettings(measure="cosine", k=settings.k, shrinkage=settings.shrinkage)
     content = dict(zip(_BASELINES, baselines, strict=True), damping=settings.damping)
     if settings.neighbours == "items":
-        residuals += _TOGETHERNESS
-        matrix = rated.matrix(residuals, _sample_of(rated))
+        is_sampled = estimated_work(rated)["items"] > _MOST_EXACT_WORK
+        starts = rated.beside(accumulate(list(rated.map(len).each())[:-1], initial=0))
+        matrix = rated.map(partial(_compared, is_sampled), residuals, starts).kept()
         del residuals
-        return content | {"similar_items": find_neighbours(matrix.T, cosine, workers)}
-    compared = replace(rated, values=residuals + _TOGETHERNESS)
-    index = user_index(compared, np.ones(len(rated), bool), cosine, workers)
-    return content | {"residuals": Csr(rated.indptr, rated.indices, residuals)} | index
+        similar = neighbours_among("columns", matrix, cosine, workers)
+        return content | {"similar_items": similar.gathered()}
+    rows = rated.map(lambda own, values: Csr(own.indptr, own.indices, values), residuals)
+    content["residuals"] = Csr(*rows.stored_rows(np.int64, np.int32, np.float32))
+    return content | index_users(
+        rated.map(partial(_compared, False), residuals), cosine, workers.local
+    )
 
 
-def _sample_of(rated: Ratings) -> np.ndarray | None:
-    if estimated_work("items", rated) <= _MOST_EXACT_WORK:
-        return None
-    lengths = np.diff(rated.indptr)
-    lots = np.random.default_rng(0).random(len(rated), np.float32)
-    return lots * np.repeat(lengths.astype(np.float32), lengths) < _SAMPLED_HISTORY
+def _compared(is_sampled: bool, rated: Ratings, residuals: np.ndarray, start: int = 0) -> Any:
+    """`start` counts the ratings before these."""
+    residuals = residuals + _TOGETHERNESS
+    if not is_sampled:
+        return rated.matrix(residuals)
+    lengths, random = np.diff(rated.indptr), np.random.default_rng(0)
+    random.bit_generator.advance(start // 2)  # type: ignore[attr-defined]  # Two lots a step.
+    lots = random.random(start % 2 + len(rated), np.float32)[start % 2 :]
+    lots *= np.repeat(lengths.astype(np.float32), lengths)
+    return rated.matrix(residuals, lots < _SAMPLED_HISTORY)
 
 
 @kernel

@@ -93,7 +93,9 @@ def fit(data: Training) -> Content | None:
     if not ((settings := data.config.queries) and data.searches):
         return None
     titles, items = list(data.columns.get("title", ())) or None, data.core.items
-    neighbours = data.fitted["items"]["neighbours"] if len(data.with_guests[0]) else None
+    neighbours = (
+        data.fitted["items"]["neighbours"] if data.fitted["popular"]["likes"].any() else None
+    )
     with stage("related searches"):
         content = fit_related(
             data.searches, items, titles, settings, data.blocked, data.workers, neighbours

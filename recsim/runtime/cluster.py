@@ -1,17 +1,31 @@
 """Blocks of work on a Dask cluster, which may lose workers meanwhile."""
 
-from collections.abc import Callable, Iterator
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from recsim.errors import ClusterError, InputError
 from recsim.runtime.extras import require
+from recsim.runtime.progress import log
+
+Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 120
 _ATTEMPTS = 4
+_LOST_SCHEDULER = "The connection to the Dask scheduler was lost. Run the job again."
+_LARGEST_TASK = 100_000  # In bytes. A larger function goes to the workers as data.
+_USUAL_MEMORY = 4 << 30  # Of a worker that states no limit.
+# Dask spills to disk by the sizes that it is told. It must leave room for the work on a piece.
+_ROOM_TO_WORK = 5
+
+
+class LostDataError(ClusterError):
+    """A worker has died with data that came from the job, and that Dask can't make again."""
 
 
 @contextmanager
@@ -44,7 +58,7 @@ class Broadcast:
 
     def __init__(self, client: Any, shared: Any) -> None:
         self._client, self._shared = client, shared
-        self._copy = self._send()
+        self._copy = _send(self._client, self._shared)
 
     def count_threads(self) -> int:
         return max(1, sum(self._client.nthreads().values()))
@@ -61,23 +75,9 @@ class Broadcast:
             with suppress(OSError):
                 self._copy.cancel()
 
-    def _send(self) -> Any:
-        # To one worker; the others fetch it from there, once each, as they get their first block.
-        try:
-            return self._client.scatter(
-                _Parcel(self._shared), hash=False, timeout=WAIT_FOR_WORKERS_SECONDS
-            )
-        except TimeoutError as error:
-            raise ClusterError(
-                f"The Dask cluster has had no workers for {WAIT_FOR_WORKERS_SECONDS} s. "
-                "Start some with `dask worker ADDRESS`."
-            ) from error
-        except OSError as error:
-            raise ClusterError(f"The connection to the Dask cluster broke: {error}") from error
-
     def _start(self, call: Callable[[Any], Any]) -> Any:
         if self._client.status != "running":
-            raise ClusterError("The connection to the Dask scheduler was lost. Run the job again.")
+            raise ClusterError(_LOST_SCHEDULER)
         return self._client.submit(call, self._copy, pure=False)
 
     def _wait(self, call: Callable[[Any], Any], copy: Any, future: Any) -> Any:
@@ -91,12 +91,70 @@ class Broadcast:
             except CancelledError:
                 # Dask runs a dead worker's blocks again, unless the only copy died with it.
                 if copy is self._copy and self._client.status == "running":
-                    self._copy = self._send()
+                    self._copy = _send(self._client, self._shared)
                 copy, future = self._copy, self._start(call)
         raise ClusterError(
             "Dask workers keep dying on the same block. See their logs: each needs this release "
             "of recsim, and memory for the whole matrix."
         )
+
+
+class Cluster:
+    """Pieces of data that stay on the workers. A piece is a future, or a plan for making one."""
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        _send(client, None)  # Waits for a worker.
+        workers = client.scheduler_info()["workers"].values()
+        self.threads = max(1, sum(client.nthreads().values()))
+        self.bytes_a_thread = min(
+            ((own["memory_limit"] or _USUAL_MEMORY) // own["nthreads"] for own in workers),
+            default=_USUAL_MEMORY,
+        )
+
+    def send(self, value: Any) -> Any:
+        return _send(self.client, value)
+
+    def plan(self, function: Callable[..., Any], calls: Iterable[Sequence[Any]]) -> list[Any]:
+        """The function of each call's pieces."""
+        import cloudpickle
+        from dask import delayed
+
+        pickled = cloudpickle.dumps(function)
+        shared = self.send(pickled) if len(pickled) > _LARGEST_TASK else _Parcel(pickled)
+        shared = delayed(shared, pure=False, traverse=False)
+        return [delayed(_make, pure=False)(shared, *pieces) for pieces in calls]
+
+    def start(self, pieces: Sequence[Any]) -> list[Any]:
+        from dask import delayed
+
+        return list(self.client.compute(list(map(delayed, pieces)), optimize_graph=False))
+
+    def fetch(self, pieces: Sequence[Any]) -> Iterator[Any]:
+        from distributed import KilledWorker
+
+        futures = deque(self.start(pieces))
+        while futures:
+            try:
+                content = futures.popleft().result().content
+            except (CancelledError, KilledWorker):
+                if self.client.status != "running":
+                    raise ClusterError(_LOST_SCHEDULER) from None
+                raise LostDataError(
+                    "Dask workers keep dying. See their logs: each needs this release of recsim, "
+                    "1 GB of memory a thread, and a disk to spill to."
+                ) from None
+            yield content
+
+
+def despite_deaths(dask: Any, work: Callable[[Cluster], Result]) -> Result:
+    """The work, begun again if a worker takes data with it."""
+    with connected(dask) as client:
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(LostDataError):
+                return work(Cluster(client))
+            log.warning("A Dask worker died. The build starts again.")
+        return work(Cluster(client))
 
 
 class _Parcel:
@@ -105,6 +163,28 @@ class _Parcel:
     def __init__(self, content: Any) -> None:
         self.content = content
 
+    def __sizeof__(self) -> int:
+        arrays: list[pickle.PickleBuffer] = []
+        rest = pickle.dumps(self.content, 5, buffer_callback=arrays.append)
+        return _ROOM_TO_WORK * (len(rest) + sum(array.raw().nbytes for array in arrays))
+
 
 def _call(function: Callable[[Any, Any], Any], block: Any, parcel: _Parcel) -> Any:
     return function(parcel.content, block)
+
+
+def _send(client: Any, value: Any) -> Any:
+    # To one worker; the others fetch it from there, once each, as they get their first block.
+    try:
+        return client.scatter(_Parcel(value), hash=False, timeout=WAIT_FOR_WORKERS_SECONDS)
+    except TimeoutError as error:
+        raise ClusterError(
+            f"The Dask cluster has had no workers for {WAIT_FOR_WORKERS_SECONDS} s. "
+            "Start some with `dask worker ADDRESS`."
+        ) from error
+    except OSError as error:
+        raise ClusterError(f"The connection to the Dask cluster broke: {error}") from error
+
+
+def _make(function: _Parcel, *pieces: _Parcel) -> _Parcel:
+    return _Parcel(pickle.loads(function.content)(*(piece.content for piece in pieces)))

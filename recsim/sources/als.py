@@ -1,12 +1,14 @@
 """Item factors from implicit's alternating least squares. Serving them takes only NumPy."""
 
 import os
+from typing import Any
 
 import numpy as np
 
+from recsim.arrays.csr import Csr
 from recsim.config.als import AlsSettings
 from recsim.data.histories import History
-from recsim.data.ratings import Ratings
+from recsim.data.ratings import LikedRatings
 from recsim.runtime.progress import advance, stage
 from recsim.scoring.terms import Scores, Terms
 from recsim.sources.protocol import Content, Core, Part, Source, Training
@@ -46,13 +48,14 @@ class Factors(Source):
 def fit(data: Training) -> Content | None:
     if (settings := data.config.als) is None:
         return None
-    (ratings, liked), workers = data.with_guests, data.workers
+    # implicit needs every like in this process.
+    likes = data.with_guests.map(_likes).gathered().to_scipy(len(data.core.items))
     # 100 suits real data of many sizes, but it would shrink a tiny set's factors to nothing.
-    by_size = float(np.clip(0.4 * np.sqrt(np.count_nonzero(liked)), 1, 100))
+    by_size = float(np.clip(0.4 * np.sqrt(likes.nnz), 1, 100))
     regularization = settings.regularization or by_size
-    items = np.zeros((len(ratings.items), settings.factors), np.float32)
-    if liked.any():
-        items = _item_factors(ratings, liked, settings, regularization, workers.threads)
+    items = np.zeros((len(data.core.items), settings.factors), np.float32)
+    if likes.nnz:
+        items = _item_factors(likes, settings, regularization, data.workers.threads)
     wide = items.astype(np.float64)
     norms = np.linalg.norm(wide, axis=1)
     inverse_norms = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-30)
@@ -61,9 +64,13 @@ def fit(data: Training) -> Content | None:
     return {"items": items, "inverse_norms": inverse_norms, "gram": gram, "alpha": settings.alpha}
 
 
+def _likes(rows: LikedRatings) -> Csr:
+    return Csr.of(rows.ratings.matrix(keep=rows.liked))
+
+
 @stage("ALS")
 def _item_factors(
-    ratings: Ratings, liked: np.ndarray, settings: AlsSettings, regularization: float, threads: int
+    likes: Any, settings: AlsSettings, regularization: float, threads: int
 ) -> np.ndarray:
     from implicit.cpu.als import AlternatingLeastSquares
     from scipy.sparse import csr_matrix
@@ -84,7 +91,7 @@ def _item_factors(
             random_state=settings.seed,
         )
         model.fit(
-            csr_matrix(ratings.matrix(keep=liked)),
+            csr_matrix(likes),
             show_progress=False,
             callback=lambda done, *_: advance((done + 1) / settings.iterations),
         )

@@ -21,7 +21,8 @@ def fit(data: Training) -> Content | None:
     titles, activity = data.columns.get("title"), data.activity
     if titles is None or activity is None:
         return None
-    sold = np.bincount(activity.items[activity.kinds == PURCHASE])
+    size = len(data.core.items)
+    sold = activity.total(lambda own: np.bincount(own.items[own.kinds == PURCHASE], None, size))
     most = np.argsort(-sold, kind="stable")[: min(_MOST_SOLD, np.count_nonzero(sold))].tolist()
     fees = [at for at in most if _FEE.fullmatch(" ".join(str(titles[at]).casefold().split()))]
     return {"items": np.array(fees, np.int32)} if fees else None

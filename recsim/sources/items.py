@@ -10,7 +10,7 @@ from recsim.neighbourhood.moments import timelines_of
 from recsim.neighbourhood.overlap import without_overlap
 from recsim.neighbourhood.rated import neighbours_of
 from recsim.neighbourhood.time_evidence import count_likes, trends
-from recsim.neighbourhood.timeline import timeline_neighbours
+from recsim.neighbourhood.timeline_blocks import TimelineBlocks
 from recsim.runtime.compiled import read_only
 from recsim.runtime.progress import stage
 from recsim.scoring.terms import ManyTerms, Scores, Terms
@@ -65,19 +65,20 @@ def fit(data: Training) -> Content:
 
 @stage("item neighbours")
 def _by_formula(data: Training) -> Content:
-    (ratings, liked), evidence, workers = data.with_guests, data.evidence, data.workers
+    rows, evidence, workers = data.with_guests, data.evidence, data.workers
     settings = data.config.items.resolved(timed=evidence.ordered)
     data.notes.extend(data.config.items.notes(settings))
-    likes = count_likes(ratings, liked)
+    likes = count_likes(rows)
     if settings.measure == "timeline":
         terms = np.maximum(likes + settings.prior, 1.0) ** -settings.b
         if settings.trend:
-            terms *= trends(ratings, liked, likes, evidence) ** settings.trend
-        timelines = timelines_of(ratings, liked, evidence.clock, workers)
-        graph = timeline_neighbours(timelines, terms, settings, workers)
+            terms *= trends(rows, likes, evidence) ** settings.trend
+        clock, within = evidence.clock, rows.within(workers)
+        timelines = rows.map(lambda own: timelines_of(own.ratings, own.liked, clock, within))
+        graph = TimelineBlocks(timelines, likes).neighbours(terms, settings, workers)
     else:
         terms = np.maximum(likes, 1.0) ** -settings.b
-        graph = neighbours_of("items", ratings, liked, settings, workers)
+        graph = neighbours_of("items", rows, settings, workers).gathered()
     if settings.overlap:
         graph = without_overlap(graph, settings.overlap, workers)
     content = {"neighbours": graph, "measure": settings.measure}

@@ -15,10 +15,9 @@ class Popularity(NamedTuple):
 
 
 def fit(data: Training) -> Content:
-    ratings, liked = data.with_guests
-    likes = count_likes(ratings, liked).astype(np.int32)
+    likes = count_likes(data.with_guests).astype(np.int32)
     if (shares := data.fitted["items"].get("demand")) is None:
-        shares = (likes / max(1, len(ratings.indptr) - 1)).astype(np.float32)
+        shares = (likes / max(1, len(data.lots))).astype(np.float32)
     order = np.lexsort((-likes, -shares)).astype(np.int32)
     return {"likes": likes, "order": order, "shares": shares[order]}
 

@@ -11,12 +11,13 @@ from recsim.data.baskets import Baskets
 from recsim.data.catalogue import Cells
 from recsim.data.feedback import Feedback
 from recsim.data.histories import Histories, History
-from recsim.data.ratings import Ratings
+from recsim.data.ratings import LikedRatings
 from recsim.data.searches import SearchLog
 from recsim.data.vocabulary import Vocabulary
 from recsim.errors import InputError
 from recsim.neighbourhood.recency import Recency
 from recsim.neighbourhood.time_evidence import Evidence
+from recsim.runtime.shards import Shards
 from recsim.runtime.workers import Workers
 from recsim.scoring.terms import ManyTerms, Scores, Terms
 
@@ -36,13 +37,13 @@ class Core(NamedTuple):
 
 
 class Training(NamedTuple):
-    """What parts are fitted from."""
+    """What parts are fitted from. Rows come in shards, which may lie on a cluster."""
 
-    core: Core
-    ratings: Ratings
-    liked: np.ndarray  # By rating. A pair with a positive event is a bare rating.
-    with_guests: tuple[Ratings, np.ndarray]  # The same two, with more rows after the users'.
-    activity: Activity | None  # Of users and guests, where the ranking learns.
+    core: Core  # On a cluster, its histories are streamed, and can only be stored.
+    ratings: Shards[LikedRatings]
+    with_guests: Shards[LikedRatings]  # With more rows after the users'.
+    activity: Shards[Activity] | None  # Of users and guests, unless only a formula reads ratings.
+    histories: Shards[Histories]
     lots: np.ndarray
     evidence: Evidence
     columns: dict[str, Cells]  # The catalogue, by item position.

@@ -6,11 +6,12 @@ Timing rises to 1 as the usual interval passes, and falls again once it has been
 regular the purchases, the steeper it is.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from recsim.data.activity import POSITIVE, RATINGS, UNTIMED, Activity
+from recsim.data.activity import POSITIVE, RATINGS, UNTIMED, Activity, count_kinds, last_second
 from recsim.data.baskets import DAY, VISIT_PAUSE
 from recsim.data.events import PURCHASE
 from recsim.data.histories import NO_ACTIVITY
@@ -61,12 +62,12 @@ def fit(data: Training) -> Content | None:
     if (activity := data.activity) is None:
         return None
     goal = 1 << PURCHASE
-    if not (activity.kinds == PURCHASE).any():
+    if not count_kinds(activity, goal):
         goal = data.fitted["items"].get("goal", POSITIVE) & ~RATINGS
-        if not activity.has_kind(goal).any():
+        if not count_kinds(activity, goal):
             return None
-    newest, sums = int(activity.seconds.max()), np.zeros((len(data.core.items) + 1, 7))
-    _add_up(*activity, goal, newest, sums)
+    newest = last_second(activity)
+    sums = activity.total(partial(_sums, len(data.core.items), goal, newest))
     buyers, lately, repeaters, timed, intervals, steps, unevenness = sums.T
 
     def mean(total: np.ndarray, count: np.ndarray, prior: float, usual: float) -> np.ndarray:
@@ -82,6 +83,11 @@ def fit(data: Training) -> Content | None:
         repeaters / buyers.clip(1) * (rate >= _SELDOM * rate[-1]),
     )
     return {"by_item": np.stack(by_item, axis=1, dtype=np.float32), "goal": goal, "newest": newest}
+
+
+def _sums(n_items: int, goal: int, newest: int, activity: Activity) -> np.ndarray:
+    _add_up(*activity, goal, newest, sums := np.zeros((n_items + 1, 7)))
+    return sums
 
 
 @kernel

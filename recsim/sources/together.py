@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from recsim.arrays.csr import Csr, entries_of, row_of_entries
-from recsim.data.activity import POSITIVE, RATINGS, Activity
-from recsim.data.baskets import DAY, Baskets, newest, visits_of
+from recsim.data.activity import POSITIVE, RATINGS, Activity, count_kinds, last_second, newest
+from recsim.data.baskets import DAY, MOST_ORDER_LINES, Baskets, visits_of
 from recsim.data.events import CART, PURCHASE
 from recsim.neighbourhood.products import largest_of_product
 from recsim.runtime.progress import stage
+from recsim.runtime.shards import Shards
 from recsim.runtime.workers import Workers
 from recsim.sources.protocol import Content, Core, Part, Training
 
@@ -35,7 +36,7 @@ class Complements(NamedTuple):
 def fit(data: Training) -> Content | None:
     activity = data.activity
     # Of ratings without times, the item neighbourhood already says all that there is to say.
-    if activity is None or not (activity.seconds.any() or activity.has_kind(~RATINGS).any()):
+    if activity is None or not (last_second(activity) or count_kinds(activity, ~RATINGS)):
         return None
     with stage("bought together"):
         for baskets, rows, kinds in _candidates(data.orders, activity):
@@ -51,13 +52,15 @@ def fit(data: Training) -> Content | None:
     return None
 
 
-def _candidates(orders: Baskets | None, activity: Activity) -> Iterator[tuple[Baskets, int, int]]:
+def _candidates(
+    orders: Baskets | None, activity: Shards[Activity]
+) -> Iterator[tuple[Baskets, int, int]]:
     """The surest first, each with the number of rows that it stands for, and their kinds."""
     if orders is not None:
-        yield orders, int(np.count_nonzero(activity.has_kind(_OWNED))), _OWNED
+        yield orders, min(count_kinds(activity, _OWNED), MOST_ORDER_LINES), _OWNED
     for kinds in _OWNED, _OWNED | 1 << CART, POSITIVE:
-        rows = newest(np.flatnonzero(activity.has_kind(kinds)), activity.seconds, _MOST_VISIT_ROWS)
-        yield visits_of(activity, rows), len(rows), kinds
+        rows = newest(activity, _MOST_VISIT_ROWS, kinds)
+        yield visits_of(rows), len(rows.items), kinds
 
 
 def _pairs(baskets: Baskets, n_items: int, workers: Workers) -> Csr:

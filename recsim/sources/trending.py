@@ -1,12 +1,24 @@
 """What sells now: each item's recent buyers, of whom the newest count most."""
 
+from operator import attrgetter
+
 import numpy as np
 
-from recsim.arrays.csr import Csr
+from recsim.arrays.csr import Csr, row_of_entries
 from recsim.arrays.sorting import group
-from recsim.data.activity import KINDS, RATED, RATED_HIGH, UNTIMED
-from recsim.data.baskets import DAY, newest, owners_of
+from recsim.data.activity import (
+    EVERY_KIND,
+    KINDS,
+    RATED,
+    RATED_HIGH,
+    UNTIMED,
+    Activity,
+    last_second,
+    newest,
+)
+from recsim.data.baskets import DAY
 from recsim.data.events import CART, PURCHASE, REFUND, REMOVE_FROM_CART, WISHLIST, type_named
+from recsim.data.ratings import LikedRatings
 from recsim.runtime.compiled import read_only
 from recsim.scoring.terms import Terms
 from recsim.sources.protocol import Content, Core, Part, Training
@@ -36,34 +48,37 @@ class Trend:
 
 
 def fit(data: Training) -> Content | None:
-    ratings, liked = data.with_guests
-    if (activity := data.activity) is not None:
-        indptr, items, times, second = activity.indptr, activity.items, activity.seconds, 1
-    elif ratings.times is not None:
-        indptr, items, times, second = ratings.indptr, ratings.indices, ratings.times, 1_000_000
-    else:
-        return None
-    sample, now = times[:: len(times) // 100_000 + 1], int(times.max(initial=UNTIMED))
+    activity = data.activity or data.with_guests.map(_as_activity)
+    sample, now = activity.map(attrgetter("seconds")).sampled(100_000), last_second(activity)
     if not len(sample := sample[sample > UNTIMED]):
         return None
-    if (span := now - np.quantile(sample, 0.02, method="lower").item()) < _SHORTEST_LOG * second:
+    if (span := now - np.quantile(sample, 0.02, method="lower").item()) < _SHORTEST_LOG:
         return None
-    half_life = min(_HALF_LIFE * second, span // _HALF_LIVES + 1)
+    half_life = min(_HALF_LIFE, span // _HALF_LIVES + 1)
     since = max(now - _HALF_LIVES * half_life, UNTIMED + 1)
-    rows = newest(np.flatnonzero(times >= since), times, _MOST_ROWS)
-    owners, items, ages = owners_of(indptr, rows), items[rows], now - times[rows].astype(np.int64)
+    indptr, items, kinds, seconds = newest(activity, _MOST_ROWS, EVERY_KIND, since)
+    owners, ages = row_of_entries(indptr), now - seconds.astype(np.int64)
+    lengths = activity.joined(lambda own: np.diff(own.indptr))
     moments = group(owners, ages)
     whose = owners[moments.firsts()]
     # A user's moments of all time, supposing that the older ones were as large as these.
-    visits = np.bincount(whose)[whose] * np.diff(indptr)[whose] / np.bincount(owners)[whose]
+    visits = np.bincount(whose)[whose] * lengths[whose] / np.bincount(owners)[whose]
     damping = (moments.sizes() + 5.0) ** -_ORDER_SIZE * visits**-_REGULAR
     weights = 0.5 ** (ages / half_life) * damping[moments.labels()]
-    weights *= liked[rows] if activity is None else _worth(data)[activity.kinds[rows]]
+    weights *= _worth(data)[kinds]
     pairs = group(owners, items)  # However often a user comes back, they are one.
     demand = np.bincount(items[pairs.firsts()], pairs.reduce(np.maximum, weights))
     shares = (demand / (demand.sum() or 1)).astype(np.float32)
     order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)].astype(np.int32)
     return {"items": order, "shares": shares[order]}
+
+
+def _as_activity(rows: LikedRatings) -> Activity:
+    """In no order. A dislike gets a kind that is worth nothing."""
+    ratings, kinds = rows.ratings, np.where(rows.liked, np.uint8(RATED), np.uint8(REFUND))
+    seconds = ratings.all_times() // 1_000_000
+    seconds = seconds.clip(UNTIMED, 2**32 - 1, out=seconds).astype(np.uint32)
+    return Activity(ratings.indptr, ratings.indices, kinds, seconds)
 
 
 def _worth(data: Training) -> np.ndarray:

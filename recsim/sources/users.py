@@ -1,15 +1,18 @@
 """User-user neighbourhoods: an item scores by the similarity of the users who like it."""
 
+from operator import itemgetter
+
 import numpy as np
 
 from recsim.arrays.csr import Csr
 from recsim.data.histories import DISLIKE, History
-from recsim.data.ratings import Ratings
+from recsim.data.ratings import LikedRatings
 from recsim.data.vocabulary import UNKNOWN
 from recsim.neighbourhood.rated import estimated_work, neighbours_of, user_index
 from recsim.neighbourhood.user_index import UserIndex
 from recsim.runtime.compiled import read_only
 from recsim.runtime.progress import stage
+from recsim.runtime.shards import Shards
 from recsim.scoring.terms import Scores, Terms
 from recsim.sources.protocol import Content, Core, Part, Source, Training
 
@@ -54,19 +57,20 @@ class UserNeighbours(Source):
 
 
 def fit(data: Training) -> Content | None:
-    ratings, liked, settings = data.ratings, data.liked, data.config.users
-    if settings is None:
+    if (settings := data.config.users) is None:
         return None
     with stage("user neighbours"):
-        content = user_index(ratings, liked, settings, data.workers)
-        if data.config.asks_for("users") or _is_graph_cheap(ratings):
-            content["neighbours"] = neighbours_of("users", ratings, liked, settings, data.workers)
-    return content | {"liked": (data.core.histories.levels != DISLIKE).view(np.uint8)}
+        content = user_index(data.ratings, settings, data.workers)
+        if data.config.asks_for("users") or _is_graph_cheap(data.ratings):
+            graph = neighbours_of("users", data.ratings, settings, data.workers)
+            content["neighbours"] = Csr(*graph.stored_rows(np.int64, np.int32, np.float32))
+    liked = data.histories.stored(lambda own: (own.levels != DISLIKE).view(np.uint8), np.uint8)
+    return content | {"liked": liked}
 
 
-def _is_graph_cheap(ratings: Ratings) -> bool:
-    most = max(_MOST_WORK, _MOST_WORK_RATIO * estimated_work("items", ratings))
-    return estimated_work("users", ratings) <= most
+def _is_graph_cheap(rows: Shards[LikedRatings]) -> bool:
+    work = estimated_work(rows.map(itemgetter(0)))
+    return work["users"] <= max(_MOST_WORK, _MOST_WORK_RATIO * work["items"])
 
 
 PART = Part(

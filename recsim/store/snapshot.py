@@ -3,19 +3,22 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from recsim.data.catalogue import Catalogue
+from recsim.data.coded import CodedTable
 from recsim.data.events import EventLog
 from recsim.data.future import believable
 from recsim.data.ratings import Ratings, ratings_frame
 from recsim.data.searches import SearchLog
+from recsim.runtime.cluster import Cluster
 from recsim.runtime.workers import Workers
+from recsim.store import schema
 from recsim.store.application import reading as application
-from recsim.store.bulk import event_log, matrix
+from recsim.store.bulk import event_log, matrix, scattering
 from recsim.store.connections.database import Result
 from recsim.store.storage import Storage
 from recsim.store.tables import exclusions, items, searches, state
@@ -24,7 +27,9 @@ from recsim.store.tables.keys import Texts
 if TYPE_CHECKING:
     import pandas as pd
 
+    from recsim.build.population import Population
     from recsim.config import Config
+    from recsim.config.queries import QuerySettings
 
 
 class Snapshot(NamedTuple):
@@ -36,22 +41,39 @@ class Snapshot(NamedTuple):
     blocked: frozenset[str]
 
 
+class ScatteredSnapshot(NamedTuple):
+    everyone: "Population"
+    revision: int
+    catalogue: Catalogue | None
+    searches: SearchLog | None
+    blocked: frozenset[str]
+
+
 def take(storage: Storage, config: "Config", *, with_searches: bool = True) -> Snapshot:
     storage, workers = storage.as_configured(config.store), Workers(config.threads)
-    queries = config.queries if with_searches else None
 
     def read(moment: _Moment) -> Callable[[], Snapshot]:
-        connections, connection = moment.connections, moment.connections[0]
-        rest = (
-            state.get(connection, "revision").number,
-            items.read(connection),
-            searches.read(connections, moment.texts, queries.window_start()) if queries else None,
-            exclusions.blocked_queries(connection),
-        )
+        rest = moment.rest(config.queries if with_searches else None)
         finish = moment.interactions(config.events.window_start(), workers)
         return lambda: Snapshot._make([*finish(), *rest])
 
     return _read(storage, workers, read)()
+
+
+def scatter(storage: Storage, config: "Config", cluster: Cluster) -> ScatteredSnapshot:
+    """The ratings and events only pass through this process, on their way to the cluster."""
+    from recsim.build.population import more_items
+    from recsim.build.sharding import sharded
+
+    def read(moment: _Moment) -> tuple[Any, ...]:
+        windows = {"ratings": None, "events": config.events.window_start()}
+        tables = [moment.scattered(name, since, cluster) for name, since in windows.items()]
+        return *tables, moment.has_counts(), moment.rest(config.queries)
+
+    storage = storage.as_configured(config.store)
+    ratings, events, has_counts, rest = _read(storage, Workers(config.threads), read)
+    everyone = sharded(ratings, events, more_items(*rest[1:3]), config.events.guests(), cluster)
+    return ScatteredSnapshot(everyone._replace(has_counts=has_counts), *rest)
 
 
 def interactions(
@@ -90,12 +112,30 @@ class _Moment:
             return application.events(table, self.connections, since, whole=whole)
         return event_log.read(self.connections, self.texts, since, whole=whole)
 
+    def scattered(self, name: str, since: int | None, cluster: Cluster) -> CodedTable | None:
+        if table := self._applications.get(name):
+            return application.scattered(table, self.connections, since, cluster)
+        return scattering.read(getattr(schema, name), self.connections, self.texts, since, cluster)
+
+    def has_counts(self) -> bool:
+        is_own = "ratings" not in self._applications
+        return is_own and bool(state.get(self.connections[0], "counts").number)
+
+    def rest(self, queries: "QuerySettings | None") -> tuple[Any, ...]:
+        """The last four fields of a snapshot."""
+        connections, connection = self.connections, self.connections[0]
+        return (
+            state.get(connection, "revision").number,
+            items.read(connection),
+            searches.read(connections, self.texts, queries.window_start()) if queries else None,
+            exclusions.blocked_queries(connection),
+        )
+
     def interactions(
         self, since: int | None, workers: Workers
     ) -> Callable[[], tuple[Ratings, EventLog | None]]:
         arrange, events = self.ratings(np.float32), self.events(since)
-        is_own = "ratings" not in self._applications
-        counts = is_own and bool(state.get(self.connections[0], "counts").number)
+        counts = self.has_counts()
 
         def finish() -> tuple[Ratings, EventLog | None]:
             found = arrange(workers)

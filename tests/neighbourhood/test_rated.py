@@ -5,9 +5,11 @@ import pytest
 from scipy.sparse import csr_array, vstack
 
 from recsim.config.neighbourhood import NeighbourSettings
+from recsim.data.ratings import LikedRatings
 from recsim.files.collect import collect_ratings
 from recsim.neighbourhood.rated import estimated_work, neighbours_of, user_index
 from recsim.neighbourhood.user_index import UserIndex
+from recsim.runtime.shards import Shards
 from recsim.runtime.workers import Workers
 from tests.cases import F
 from tests.neighbourhood.brute_force import MEASURE_NAMES, ON_LIKES, all_scores, assert_best_k
@@ -19,7 +21,9 @@ WITHOUT_BARE_EVENTS = {"pearson", "centred_cosine", "adjusted_cosine"}
 def scores_by_id(side, rows, **settings):
     ratings = collect_ratings(rows)
     liked = np.ones(len(ratings), bool)
-    graph = neighbours_of(side, ratings, liked, NeighbourSettings(**settings), Workers(1))
+    graph = neighbours_of(
+        side, Shards.whole(LikedRatings(ratings, liked)), NeighbourSettings(**settings), Workers(1)
+    ).only()
     ids = getattr(ratings, side).ids()
     return {ids[x] + ids[y]: round(float(s), 4) for (x, y), s in graph.to_scipy().todok().items()}
 
@@ -61,8 +65,8 @@ def test_a_zero_rating_is_an_entry_with_finite_scores():
 
 
 def test_work_counts_the_pairs_within_each_column():
-    assert estimated_work("items", collect_ratings(F)) == 4 + 9 + 4 + 4 + 4 + 1
-    assert estimated_work("users", collect_ratings(F)) == 16 + 9 + 9 + 1 + 1
+    assert estimated_work(Shards.whole(collect_ratings(F)))["items"] == 4 + 9 + 4 + 4 + 4 + 1
+    assert estimated_work(Shards.whole(collect_ratings(F)))["users"] == 16 + 9 + 9 + 1 + 1
 
 
 def mixed_ratings(values):
@@ -88,7 +92,11 @@ def test_each_measure_reads_its_own_kind_of_entries(side, measure):
     ratings, liked = mixed_ratings("half stars")
     settings = NeighbourSettings(measure=measure, k=6, shrinkage=1)
     matrix = as_read_by(measure, ratings, liked)
-    found = neighbours_of(side, ratings, liked, settings, Workers(2)).to_scipy()
+    found = (
+        neighbours_of(side, Shards.whole(LikedRatings(ratings, liked)), settings, Workers(2))
+        .only()
+        .to_scipy()
+    )
     assert_best_k(found, all_scores(matrix.T if side == "items" else matrix, measure, 1), 6)
 
 
@@ -103,8 +111,10 @@ def test_a_stored_history_gets_the_graphs_row_live(measure, values):
     ratings, liked = mixed_ratings(values)
     settings = NeighbourSettings(measure=measure, k=6)
     with forced("panels, then the scan"):
-        graph = neighbours_of("users", ratings, liked, settings, Workers(2))
-    index = UserIndex(user_index(ratings, liked, settings, Workers(2)))
+        graph = neighbours_of(
+            "users", Shards.whole(LikedRatings(ratings, liked)), settings, Workers(2)
+        ).only()
+    index = UserIndex(user_index(Shards.whole(LikedRatings(ratings, liked)), settings, Workers(2)))
 
     def live(user):
         return index.neighbours(*history_of(user, ratings, liked), user)
@@ -118,7 +128,7 @@ def test_a_stored_history_gets_the_graphs_row_live(measure, values):
 def test_a_new_history_off_the_rating_scale_gets_exact_scores(measure):
     ratings, liked = mixed_ratings("half stars")
     settings = NeighbourSettings(measure=measure, shrinkage=0)
-    index = UserIndex(user_index(ratings, liked, settings, Workers(1)))
+    index = UserIndex(user_index(Shards.whole(LikedRatings(ratings, liked)), settings, Workers(1)))
     items = np.arange(20, dtype=np.int32)[::-1]
     values = np.random.default_rng(0).normal(100, 300, 20).astype(np.float32)
     newcomer = csr_array((values, items, [0, 20]), shape=(1, len(ratings.items)))

@@ -1,7 +1,6 @@
 """On a real cluster of separate processes, on the loopback interface."""
 
 import os
-import signal
 import socket
 import time
 
@@ -14,38 +13,9 @@ from recsim.runtime import cluster
 from recsim.runtime.progress import stage, watching
 from recsim.runtime.workers import Workers
 from tests.neighbourhood.matrices import assert_identical, forced, random_matrix
+from tests.runtime.clusters import kill, local_cluster, wait_until
 
-distributed = pytest.importorskip("distributed")
-
-
-def local_cluster(n_workers):
-    return distributed.LocalCluster(
-        n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    )
-
-
-@pytest.fixture(scope="module")
-def shared_client():
-    with local_cluster(2) as workers, distributed.Client(workers, set_as_default=False) as client:
-        yield client
-
-
-@pytest.fixture
-def client(shared_client):
-    shared_client.wait_for_workers(2, timeout=120)
-    return shared_client
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def kill(client, address):
-    os.kill(client.run(os.getpid, workers=[address])[address], signal.SIGKILL)
-    wait_until(lambda: address not in client.nthreads())
+pytest.importorskip("distributed")
 
 
 def holders_of_the_shared_value(client):

@@ -145,9 +145,9 @@ def test_an_unknown_allowed_id_makes_no_key_of_the_history_be_read(built, monkey
     built.add_ratings([("u1", f"new {number}") for number in range(500)])
     with recsim.Recommender(built, timeout=60) as rec:
         view, looked_up = rec._view(), []
-        position = view.item_position
+        position = view.own_position
         monkeypatch.setattr(
-            view, "item_position", lambda key: looked_up.append(key) or position(key)
+            view, "own_position", lambda key: looked_up.append(key) or position(key)
         )
         assert ids(rec.recommend("u1", allow=["new 7", "never seen", "C"])) == ["C", "never seen"]
         assert len(looked_up) == 3

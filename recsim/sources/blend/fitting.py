@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from recsim.data.activity import POSITIVE, Activity
+from recsim.data.activity import EVERY_KIND, POSITIVE, Activity, count_kinds, drawn
 from recsim.data.events import PURCHASE, type_named
 from recsim.data.hashes import scrambled
 from recsim.runtime.progress import stage
+from recsim.runtime.shards import Shards
 from recsim.sources.blend import summary
 from recsim.sources.blend.cases import Cases, hold_out_any, hold_out_newest, is_ordered
 from recsim.sources.blend.examples import Examples, examples_of
@@ -46,14 +47,17 @@ class _Lesson(NamedTuple):
 def fit_blend(data: Training) -> Content:
     activity, size, settings = data.activity, len(data.core.items), data.config.items
     assert activity is not None
-    goal, ordered = _goal(data, activity), is_ordered(activity)
+    rows = count_kinds(activity, EVERY_KIND)
+    is_drawn = data.lots <= _MOST_LEARNING_ROWS / max(rows, 1) * 2.0**64
+    sample, goal = drawn(activity, is_drawn), goal_of(data)
+    ordered = is_ordered(sample)
     content = data.fitted.get("content", {}).get("neighbours")
     built = Neighbourhoods(activity, data.lots, size, ordered, content, data.workers, goal)
     k = settings.k if "k" in settings.model_fields_set else built.width(_K)
     # Blocks of work run on recsim's own threads, so that the result is the same on any number.
     with threadpool_limits(1, "blas"):
         with stage("learning"):
-            lesson = _learn(data, activity, built, goal, k)
+            lesson = _learn(data, sample, data.lots[is_drawn], built, goal, k)
         with stage("item neighbours"):
             names, weights = built.names(), lesson.weights
             # Content is all that a new item has, however little it matters to the others.
@@ -69,54 +73,58 @@ def fit_blend(data: Training) -> Content:
             blend = blend_of(served, graphs, counted, goal, k, data.workers)
             demand = lesson.spans @ counted.demand
         learned = summary.in_words(
-            weights, lesson.shares, lesson.cases, blend, activity, data.core.kinds, ordered
+            weights, lesson.shares, lesson.cases, blend, sample, data.core.kinds, ordered
         )
     return blend | {
         "neighbours": similar,
         "measure": "learned",
         "demand": demand.astype(np.float32) if ordered or goal != POSITIVE else None,
-        "step_seconds": _usual_step(activity) if ordered else 0,
+        "step_seconds": _usual_step(sample) if ordered else 0,
         "learned": learned,
         "accuracy": lesson.accuracy,
     }
 
 
-def _goal(data: Training, activity: Activity) -> int:
+def goal_of(data: Training) -> int:
     """The kinds that lists aim at."""
+    activity = data.activity
+    assert activity is not None
     if (wanted := data.config.events.goal) is not None:
         kinds = data.core.kinds
         if (name := type_named(wanted)) in (*kinds.names(), *kinds.own_types):
             goal = 1 << kinds.of_types([name]).item() & POSITIVE
-            if activity.has_kind(goal).any():
+            if count_kinds(activity, goal):
                 return goal
         data.notes.append(f'goal = "{wanted}" has no effect: there is no such positive event.')
+    return 1 << PURCHASE if activity.total(_count_buyers) >= _ENOUGH_BUYERS else POSITIVE
+
+
+def _count_buyers(activity: Activity) -> int:
     bought = np.flatnonzero(activity.kinds == PURCHASE)
-    buyers = np.count_nonzero(np.diff(bought.searchsorted(activity.indptr)))
-    return 1 << PURCHASE if buyers >= _ENOUGH_BUYERS else POSITIVE
+    return int(np.count_nonzero(np.diff(bought.searchsorted(activity.indptr))))
 
 
 def _usual_step(activity: Activity) -> int:
     """The median time from one moment of a user to the next."""
-    steps = np.diff(activity.seconds[:_MOST_LEARNING_ROWS].astype(np.int64), prepend=0, append=0)
-    steps[activity.indptr.clip(0, len(steps) - 1)] = 0
+    steps = np.diff(activity.seconds.astype(np.int64), prepend=0, append=0)
+    steps[activity.indptr] = 0
     return int(np.median(steps[steps > 0])) if (steps > 0).any() else 1
 
 
-def _learn(data: Training, activity: Activity, built: Neighbourhoods, goal: int, k: int) -> _Lesson:
+def _learn(
+    data: Training, activity: Activity, lots: np.ndarray, built: Neighbourhoods, goal: int, k: int
+) -> _Lesson:
     prior, spread = priors(len(built.names()), built.ordered)
-    lesson, lots = _Lesson(prior, _USUAL_SPANS), data.lots
+    lesson = _Lesson(prior, _USUAL_SPANS)
     if len(activity.items) < _LEAST_CASES:
         return lesson
-    if len(activity.items) > _MOST_LEARNING_ROWS:
-        drawn = np.flatnonzero(lots < _MOST_LEARNING_ROWS / len(activity.items) * 2.0**64)
-        activity, lots = activity.take(drawn), lots[drawn]
     if built.ordered:
         held, cases = hold_out_newest(activity, lots, goal)
     else:
         held, cases = hold_out_any(activity, lots, data.core.items.lots(), goal)
     if len(cases) < _LEAST_CASES:
         return lesson
-    rest, workers = activity.subset(~held), data.workers.local
+    rest, workers = Shards.whole(activity.subset(~held), len(lots)), data.workers.local
     base = Neighbourhoods(rest, lots, built.n_items, built.ordered, built.content, workers, goal)
     counted, graphs = tally(rest, base.n_items, goal, base.ordered), base.stacked(built.names())
     spans = _spans(counted, activity, held, goal) if base.ordered else _USUAL_SPANS

@@ -1,7 +1,8 @@
 """The neighbourhoods that the blend weighs. To add one, add it to `_BUILDERS`."""
 
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,15 @@ from scipy.sparse import csr_array
 from recsim.arrays.csr import Csr, indptr_of
 from recsim.config.items import ItemSettings
 from recsim.config.neighbourhood import NeighbourSettings
-from recsim.data.activity import POSITIVE, Activity
+from recsim.data.activity import POSITIVE, Activity, count_kinds, drawn
+from recsim.neighbourhood.blockwise import best_in_pairs, block_bounds, by_column, neighbours_among
 from recsim.neighbourhood.moments import FAR, NEW_USER, Timelines
 from recsim.neighbourhood.overlap import without_overlap
 from recsim.neighbourhood.products import largest_of_product, two_hops
 from recsim.neighbourhood.regression import regression_neighbours
-from recsim.neighbourhood.search import find_neighbours
-from recsim.neighbourhood.timeline import timeline_neighbours
+from recsim.neighbourhood.timeline_blocks import TimelineBlocks
 from recsim.runtime.compiled import kernel
+from recsim.runtime.shards import Shards, stacked
 from recsim.runtime.workers import Workers
 
 # Sums over users are divided by these powers of both items' counts and of the user's.
@@ -34,7 +36,7 @@ class Neighbourhoods:
 
     def __init__(
         self,
-        activity: Activity,
+        activity: Shards[Activity],
         lots: np.ndarray,
         n_items: int,
         ordered: bool,
@@ -42,11 +44,11 @@ class Neighbourhoods:
         workers: Workers,
         goal: int = POSITIVE,
     ) -> None:
-        self.activity = activity.subset(activity.has_kind(POSITIVE))
+        self.activity = activity.map(lambda own: own.subset(own.has_kind(POSITIVE)))
         self.lots, self.n_items, self.ordered = lots, n_items, ordered
         self.content, self.workers = content, workers
-        self.goal, self.has_other_kinds = goal, not self.activity.has_kind(goal).all()
-        self.counts = np.bincount(self.activity.items, minlength=n_items)
+        self.goal, self.has_other_kinds = goal, count_kinds(activity, POSITIVE & ~goal) > 0
+        self.counts = self.activity.total(lambda own: np.bincount(own.items, minlength=n_items))
 
     def names(self) -> list[str]:
         return [name for name, builder in _BUILDERS.items() if builder.applies(self)]
@@ -67,7 +69,8 @@ class Neighbourhoods:
         if self.ordered:
             graph, counts, prior = self.nearby.heads(k), self.counts, _PRIOR
         else:
-            graph, counts, prior = self.together.heads(k), self.matrix.sum(axis=0), 0
+            counts = self.matrix.total(lambda own: np.bincount(own.indices, None, own.shape[1]))
+            graph, prior = self.together.heads(k), 0
         counts = counts.astype(np.float32)
         own, other = np.repeat(counts, graph.lengths()), counts[graph.indices]
         needed = (other + _SIMILAR_PRIOR + _SIMILAR_SHARE * own) ** _SIMILAR_B
@@ -81,13 +84,17 @@ class Neighbourhoods:
         return min(k, max(_MOST_ENTRIES // max(self.n_items, 1), _LEAST_K))
 
     @cached_property
-    def matrix(self) -> csr_array:
-        return _matrix(self.activity, self.n_items)
+    def matrix(self) -> Shards[csr_array]:
+        return self.activity.map(partial(_matrix, self.n_items))
+
+    @cached_property
+    def timelines(self) -> TimelineBlocks:
+        return TimelineBlocks(self.activity.map(_timelines), self.counts)
 
     @cached_property
     def together(self) -> Csr:
         settings = NeighbourSettings(measure="damped_cosine", a=_A, b=_B, g=_G, k=self.width(200))
-        return find_neighbours(self.matrix.T, settings, self.workers)
+        return neighbours_among("columns", self.matrix, settings, self.workers).gathered()
 
     @cached_property
     def nearby(self) -> Csr:
@@ -96,43 +103,64 @@ class Neighbourhoods:
     def in_timelines(self, **shape: Any) -> Csr:
         settings = ItemSettings(a=_A, k=self.width(100), **shape)
         terms = (self.counts + float(_PRIOR)) ** -_B
-        return timeline_neighbours(_timelines(self.activity), terms, settings, self.workers)
+        return self.timelines.neighbours(terms, settings, self.workers)
 
 
-def _matrix(activity: Activity, n_items: int) -> csr_array:
+def _matrix(n_items: int, activity: Activity) -> csr_array:
     """Users x items, 1 where there is any row. Its indices are in no order."""
     indptr, items = _distinct(activity.indptr, activity.items, n_items)
-    return Csr(indptr, items, np.ones(len(items), np.float32)).to_scipy(n_items)
+    return Csr(indptr, items, np.ones(len(items), np.uint8)).to_scipy(n_items)
 
 
 def _towards_goal(data: Neighbourhoods) -> Csr:
-    reached = _matrix(data.activity.subset(data.activity.has_kind(data.goal)), data.n_items)
-    buyers = np.flatnonzero(np.diff(reached.indptr))
-    touched, reached = data.matrix[buyers], reached[buyers]
-    lengths = np.diff(touched.indptr)
-    touched.data *= np.repeat((lengths**-_G).astype(np.float32), lengths)
-    by_item = Csr.of(touched.T.tocsr())
-    by_item.values[:] *= np.repeat(
-        (by_item.lengths().clip(1) ** -_A).astype(np.float32), by_item.lengths()
+    sides = data.activity.map(partial(_of_buyers, data.goal, data.n_items))
+    bounds, k = block_bounds(data.counts, sides), data.width(100)
+    touched, reached = (by_column(sides.map(itemgetter(at)), bounds) for at in range(2))
+    search = partial(_goal_product, len(data.lots), k, sides.within(data.workers))
+    blocks = touched.map(lambda *both: both, reached).kept()
+    return best_in_pairs(blocks, search, k).gathered().without_diagonal()
+
+
+def _of_buyers(goal: int, n_items: int, activity: Activity) -> tuple[Csr, Csr]:
+    """What each user who reached the goal touched, with their weight, and where they reached it."""
+    reached = _matrix(n_items, activity.subset(activity.has_kind(goal)))
+    is_buyer = np.diff(reached.indptr) > 0
+    touched = _matrix(
+        n_items, activity.runs(activity.indptr[:-1], np.diff(activity.indptr) * is_buyer)
     )
-    factors = np.bincount(reached.indices, minlength=data.n_items).clip(1) ** -_B
-    found = largest_of_product(by_item, Csr.of(reached), factors, data.width(100), data.workers)
-    return found.without_diagonal()
+    lengths = np.diff(touched.indptr)
+    weights = np.repeat((lengths.clip(1) ** -_G).astype(np.float32), lengths)
+    return Csr(touched.indptr, touched.indices, weights), Csr(
+        reached.indptr, reached.indices, reached.data
+    )
+
+
+def _goal_product(
+    n_users: int, k: int, workers: Workers, blocks: Sequence[tuple[Csr, Csr]], _: np.ndarray
+) -> Csr:
+    touched, reached = map(stacked, zip(*blocks, strict=True))
+    terms = (touched.lengths().clip(1) ** -_A).astype(np.float32)
+    touched = touched._replace(values=touched.values * np.repeat(terms, touched.lengths()))
+    by_user = Csr.of(reached.to_scipy(n_users).T.tocsr())
+    return largest_of_product(touched, by_user, reached.lengths().clip(1) ** -_B, k, workers)
 
 
 def _regression(data: Neighbourhoods) -> Csr:
     """Popular items have evidence to spare, so a large set is read in part."""
-    activity, lengths = data.activity, np.diff(data.activity.indptr)
+    rows = data.activity
     if not data.ordered:
-        activity = activity._replace(seconds=np.zeros_like(activity.seconds))
-    moments = np.diff(np.flatnonzero(_timelines(activity).distances)).astype(np.float64)
-    work = moments @ moments + 100 * lengths.sum() * data.ordered
-    if work > _MOST_REGRESSION_WORK:
-        activity = activity.take(np.flatnonzero(data.lots < _MOST_REGRESSION_WORK / work * 2.0**64))
+        rows = rows.map(lambda own: own._replace(seconds=np.zeros_like(own.seconds)))
+    work = rows.total(_pairs_in_moments) + 100 * data.counts.sum() * data.ordered
+    activity = drawn(rows, data.lots <= _MOST_REGRESSION_WORK / max(work, 1) * 2.0**64)
     counts = np.bincount(activity.items, minlength=data.n_items)
     if np.count_nonzero(counts) < 2:
         return Csr.empty(data.n_items)
     return regression_neighbours(_timelines(activity), counts, data.ordered, 200, data.workers)
+
+
+def _pairs_in_moments(activity: Activity) -> float:
+    moments = np.diff(np.flatnonzero(_timelines(activity).distances)).astype(np.float64)
+    return float(moments @ moments)
 
 
 def _content(data: Neighbourhoods) -> Csr:

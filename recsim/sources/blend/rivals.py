@@ -20,7 +20,7 @@ class Rivals:
     """Built from one activity. They offer an item again wherever the blend may."""
 
     def __init__(self, data: Neighbourhoods, goal: int, barred: int) -> None:
-        self._barred, self._size, activity = barred, data.n_items, data.activity
+        self._barred, self._size, activity = barred, data.n_items, data.activity.only()
         sold = activity.has_kind(goal)
         sales = np.bincount(activity.items[sold], minlength=self._size)
         self._orders = {"all-time bestsellers": np.argsort(-sales, kind="stable")}
@@ -30,7 +30,7 @@ class Rivals:
             self._orders["recent bestsellers"] = np.lexsort((-sales, -recent))
         self._tie_breaks = (sales / (sales.max(initial=0) + 1) / 2).astype(np.float32)
         self._cosine = find_neighbours(
-            data.matrix.T, NeighbourSettings(measure="cosine"), data.workers
+            data.matrix.only().T, NeighbourSettings(measure="cosine"), data.workers
         )
 
     def lists(

@@ -63,9 +63,7 @@ def in_words(
     ordered: bool,
 ) -> list[str]:
     names = kinds.names()
-    counts = np.bincount(
-        activity.kinds[:: len(activity.kinds) // 1_000_000 + 1], minlength=len(names)
-    )
+    counts = np.bincount(activity.kinds, minlength=len(names))
     present = [kind for kind in np.argsort(-counts, kind="stable").tolist() if counts[kind]]
     goal = "choice" if blend["goal"] == POSITIVE else names[blend["goal"].bit_length() - 1]
     if not shares:

@@ -1,5 +1,7 @@
 """What the blend knows of each item: its popularity and trend, and how it converts and repeats."""
 
+from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from recsim.data.activity import EVERY_KIND, KINDS, POSITIVE, RATINGS, UNTIMED, Activity
 from recsim.data.events import PURCHASE, REFUND
 from recsim.runtime.compiled import kernel
+from recsim.runtime.shards import Shards
 
 POPULARITY, SHORT_TREND, TREND, LONG_TREND, REPEATS, CONVERSION, IS_NEW, NOW, CONSTANT = range(9)
 TRAITS = 9
@@ -33,16 +36,15 @@ class ItemTally(NamedTuple):
         return self
 
 
-def tally(activity: Activity, n_items: int, goal: int, ordered: bool) -> ItemTally:
-    sample = activity.seconds[:: len(activity.seconds) // _SAMPLE + 1]
+def tally(activity: Shards[Activity], n_items: int, goal: int, ordered: bool) -> ItemTally:
+    sample = activity.map(attrgetter("seconds")).sampled(_SAMPLE)
     sample = sample[sample != UNTIMED]
     edges = np.quantile(sample, 1 - _AGES, method="lower") if ordered and len(sample) else []
     edges = np.array(edges, np.int64)
     # Rows with equal times all get the age of their middle.
     newer = np.array([0, *(np.mean(sample >= edge) for edge in edges), 1])
     fading = np.exp(-(newer[:-1] + newer[1:])[:, None] / 2 / _SPANS)
-    sums, follows = np.zeros((n_items, 2 * len(_SPANS) + 1)), np.zeros((2, KINDS), np.int64)
-    _add_up(*activity, goal, edges, fading, sums, follows)
+    sums, follows = activity.total(partial(_sums, n_items, goal, edges, fading))
     touched, reached, repeats = sums[:, :4].T, sums[:, 4:8].T, sums[:, 8]
     users, buyers = touched[-1], reached[-1]
 
@@ -66,6 +68,14 @@ def tally(activity: Activity, n_items: int, goal: int, ordered: bool) -> ItemTal
     present = int((follows[0] > 0) @ (1 << np.arange(KINDS)))
     barred = EVERY_KIND if not present & ~barred else barred
     return ItemTally(np.stack(traits, axis=1, dtype=np.float32), demand, barred, buyers.sum())
+
+
+def _sums(
+    n_items: int, goal: int, edges: np.ndarray, fading: np.ndarray, activity: Activity
+) -> tuple[np.ndarray, np.ndarray]:
+    sums, follows = np.zeros((n_items, 2 * len(_SPANS) + 1)), np.zeros((2, KINDS), np.int64)
+    _add_up(*activity, goal, edges, fading, sums, follows)
+    return sums, follows
 
 
 @kernel

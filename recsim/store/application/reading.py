@@ -1,12 +1,14 @@
 """All of the application's rows, for a build."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
+from recsim.data.coded import CodedTable, Columns, in_row_order
 from recsim.data.hashes import hashes_of
 from recsim.data.ids import IdKind
 from recsim.data.ratings import Ratings, ratings_from_columns
@@ -15,22 +17,26 @@ from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import Vocabulary
 from recsim.errors import InputError
 from recsim.files.collect import collect_ratings
+from recsim.runtime.cluster import Cluster
 from recsim.store.application import fetching
 from recsim.store.application.selects import Selects
 from recsim.store.application.table import ApplicationTable
 from recsim.store.bulk import event_log
-from recsim.store.bulk.buffers import ColumnBuffers, KeyCodes
+from recsim.store.bulk.buffers import RATING_COLUMNS, ColumnBuffers, KeyCodes
 from recsim.store.tables import sessions
 from recsim.store.tables.erasures import ErasureFilter
 
-_RATING_COLUMNS = {"user": "i4", "item": "i4", "rating": "f4", "time": "i8"}
 _IDS = ("user", "item")
 
 
 class _Gathered(NamedTuple):
-    keys: dict[str, list[str]]
-    kinds: dict[str, IdKind]
+    keys: Mapping[str, list[str]]
+    kinds: Mapping[str, IdKind]
     columns: dict[str, np.ndarray]  # With codes into the keys.
+
+    @classmethod
+    def of(cls, table: CodedTable) -> "_Gathered":
+        return cls(table.keys, table.kinds, in_row_order(table.columns.only()))
 
     def vocabulary(self, subject: str) -> Vocabulary:
         """Of the keys in use. Overwrites each code with its position."""
@@ -50,8 +56,9 @@ class _Gathered(NamedTuple):
 
 
 def ratings(table: ApplicationTable, connections: list[sa.Connection]) -> Ratings:
-    if (found := _gather(table, connections, _RATING_COLUMNS, None)) is None:
+    if (coded := _gather(table, connections, RATING_COLUMNS, None)) is None:
         return collect_ratings(None)
+    found = _Gathered.of(coded)
     users, items = map(found.vocabulary, _IDS)
     return ratings_from_columns(users, items, *found.columns.values())
 
@@ -59,8 +66,8 @@ def ratings(table: ApplicationTable, connections: list[sa.Connection]) -> Rating
 def events(
     table: ApplicationTable, connections: list[sa.Connection], since: int | None, *, whole: bool
 ) -> event_log.EventColumns | None:
-    found = _gather(table, connections, event_log.column_types(whole), since)
-    if found is None or not len(found.columns["item"]):
+    coded = _gather(table, connections, event_log.column_types(whole), since)
+    if coded is None or not len((found := _Gathered.of(coded)).columns["item"]):
         return None
     users, items = map(found.vocabulary, _IDS)
     types = event_log.name_types(found.columns["type"], found.keys["type"], found.used("type"))
@@ -70,12 +77,28 @@ def events(
     return event_log.EventColumns(users, items, types, found.columns, orders)
 
 
+def scattered(
+    table: ApplicationTable, connections: list[sa.Connection], since: int | None, cluster: Cluster
+) -> CodedTable | None:
+    is_log = table.subject.name == "events"
+    dtypes = event_log.column_types(whole=False) if is_log else RATING_COLUMNS
+    if (found := _gather(table, connections, dtypes, since, cluster)) is None:
+        return None
+    if is_log:
+        keys = dict(found.keys)
+        hashes = np.append(hashes_of(keys.pop("order")), ABSENT)
+        columns = found.columns.map(lambda own: own | {"order": hashes[own["order"]]})
+        found = CodedTable(columns, keys, found.kinds)
+    return found if found.columns.pieces else None
+
+
 def _gather(
     table: ApplicationTable,
     connections: list[sa.Connection],
     dtypes: dict[str, str],
     since: int | None,
-) -> _Gathered | None:
+    cluster: Cluster | None = None,
+) -> CodedTable | None:
     """Without what has been erased."""
     if (selects := table.selects(connections[0])) is None:
         return None
@@ -83,22 +106,27 @@ def _gather(
     if (frames := fetching.frames(connections, selects)) is not None:
         # The slower way then finds the bad row, and reports it by its number.
         with suppress(ValueError), closing(frames):
-            found = _read(table, frames, selects, dtypes, since)
+            found = _read(table, frames, selects, dtypes, since, cluster)
     if found is None:
         try:
             with closing(fetching.rows(connections[0], selects)) as rows:
-                found = _read(table, [rows], selects, dtypes, since)
+                found = _read(table, [rows], selects, dtypes, since, cluster)
         except InputError as error:
             reason = str(error).removesuffix(" Nothing was imported.")
             fix = "Mend the row, or leave it out with a SELECT."
             raise type(error)(f"The application's {table.subject.name}, {reason} {fix}") from None
-    columns = found.columns
-    for subject in _IDS:
-        if erased := ErasureFilter(connections[0], subject, found.keys[subject]):
-            kept = erased.keeps(columns[subject], columns["time"])
-            for name in columns:
-                columns[name] = columns[name][kept]
-    return found
+    erased = {name: ErasureFilter(connections[0], name, found.keys[name]) for name in _IDS}
+    if not any(erased.values()):
+        return found
+    return found._replace(columns=found.columns.map(partial(_without, erased, cluster is None)))
+
+
+def _without(erased: dict[str, ErasureFilter], in_place: bool, columns: Columns) -> Columns:
+    users, items = (erased[name].keeps(columns[name], columns["time"]) for name in _IDS)
+    kept, columns = users & items, columns if in_place else dict(columns)
+    for name in columns:
+        columns[name] = columns[name][kept[: len(columns[name])]]  # "row" may be empty.
+    return columns
 
 
 def _read(
@@ -107,31 +135,24 @@ def _read(
     selects: Selects,
     dtypes: dict[str, str],
     since: int | None,
-) -> _Gathered:
+    cluster: Cluster | None,
+) -> CodedTable:
     codes = {role: KeyCodes() for role in (*_IDS, "type", "order") if role in dtypes}
-    kinds, buffers, row_keys = (
-        dict(selects.kinds),
-        ColumnBuffers(dtypes),
-        ColumnBuffers({"row": "i8"}),
-    )
+    kinds, buffers = dict(selects.kinds), ColumnBuffers(dtypes | {"row": "i8"}, cluster)
     for source in sources:
         is_frame = hasattr(source, "columns")
-        if is_frame and "row" in source:
-            row_keys.extend({"row": source.pop("row").to_numpy()})
+        rows = source.pop("row").to_numpy() if is_frame and "row" in source else None
         reader = table.reader(source, list(source.columns) if is_frame else selects.roles)
         for batch in reader:
             if since is not None:  # The database may not know what the column's values mean.
                 batch = batch[(batch["time"] >= since) | (batch["time"] == NO_TIME)]
             block = {role: own.of(batch[role]) for role, own in codes.items()}
+            if rows is not None:
+                block["row"], rows = rows[: len(batch)], rows[len(batch) :]
             if "session" in dtypes:
                 block["session"] = sessions.numbers_in(batch["session"])
             buffers.extend(block | {n: batch[n].to_numpy() for n in dtypes if n not in block})
         for subject, found in zip(_IDS, (reader.user_kind, reader.item_kind), strict=True):
             if found == "text" and kinds.get(subject) == "integer":  # SQLite allows a mixture.
                 kinds[subject] = found
-    columns, order = buffers.arrays(), row_keys.arrays()["row"]
-    if (order[1:] < order[:-1]).any():
-        order = order.argsort(kind="stable")  # The quickest on long sorted runs.
-        for name in columns:
-            columns[name] = columns[name][order]
-    return _Gathered({role: own.keys() for role, own in codes.items()}, kinds, columns)
+    return CodedTable(buffers.shards(), {role: own.keys() for role, own in codes.items()}, kinds)

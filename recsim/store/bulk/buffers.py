@@ -7,26 +7,53 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from recsim.data.coded import Columns
 from recsim.data.searches import ABSENT
+from recsim.runtime.cluster import Cluster
+from recsim.runtime.shards import Shards
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class ColumnBuffers:
-    """A bytearray grows in place, where joining blocks would hold everything twice."""
+RATING_COLUMNS = {"user": "i4", "item": "i4", "rating": "f4", "time": "i8"}
 
-    def __init__(self, dtypes: Mapping[str, Any]) -> None:
-        self._dtypes = dtypes
+_PIECES_A_THREAD = 20  # So many would fill a thread's memory.
+_LARGEST_PIECE = 100_000_000  # In bytes. This process holds one.
+
+
+class ColumnBuffers:
+    """A bytearray grows in place, where joining blocks would hold everything twice.
+
+    With a cluster, the rows go there a piece at a time.
+    """
+
+    def __init__(self, dtypes: Mapping[str, Any], cluster: Cluster | None = None) -> None:
+        self._dtypes, self._cluster = dtypes, cluster
         self._buffers = {name: bytearray() for name in dtypes}
+        self._sent: list[Any] = []
 
     def extend(self, block: Mapping[str, np.ndarray]) -> None:
-        for name, dtype in self._dtypes.items():
-            self._buffers[name] += np.ascontiguousarray(block[name], dtype).data
+        for name in self._dtypes.keys() & block.keys():
+            self._buffers[name] += np.ascontiguousarray(block[name], self._dtypes[name]).data
+        if cluster := self._cluster:
+            self._send(cluster, min(cluster.bytes_a_thread // _PIECES_A_THREAD, _LARGEST_PIECE))
 
-    def arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> Columns:
         """Hands the memory over."""
-        return {name: np.frombuffer(self._buffers.pop(name), d) for name, d in self._dtypes.items()}
+        full, self._buffers = self._buffers, {name: bytearray() for name in self._dtypes}
+        return {name: np.frombuffer(full[name], dtype) for name, dtype in self._dtypes.items()}
+
+    def shards(self) -> Shards[Columns]:
+        if self._cluster is None:
+            return Shards.whole(self.arrays())
+        self._send(self._cluster, 1)
+        return Shards(self._sent, [], self._cluster)
+
+    def _send(self, cluster: Cluster, least_bytes: int) -> None:
+        if sum(map(len, self._buffers.values())) >= least_bytes:
+            filled = {name: column for name, column in self.arrays().items() if len(column)}
+            self._sent.append(cluster.send(filled))
 
 
 class KeyCodes:

@@ -1,19 +1,20 @@
 """From the stored events, or the application's, to an `EventLog` or a DataFrame."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from recsim.data.events import KNOWN_TYPES, EventLog
+from recsim.data.events import EventLog, known_types_first
 from recsim.data.future import believable
 from recsim.data.searches import ABSENT
 from recsim.data.times import NO_TIME
 from recsim.data.vocabulary import Vocabulary
 from recsim.store import schema
 from recsim.store.bulk.buffers import ColumnBuffers
-from recsim.store.bulk.scanning import scan, since_condition
+from recsim.store.bulk.scanning import scan, since_condition, with_keys
 from recsim.store.tables import events, sessions, state
 from recsim.store.tables.keys import TextsOf
 
@@ -65,15 +66,12 @@ def read(
         return None
     users, items = texts(schema.users.c.key), texts(schema.items.c.key)
     used_users, used_items = np.zeros(users.last + 2, bool), np.zeros(items.last + 2, bool)
-    names = events.type_names(connection)
-    code_of = np.zeros(max(names) + 1 + 2 * len(events.FIXED_TYPES), np.int16)  # By type number.
-    code_of[list(names)] = np.arange(len(names))
+    names, code_of = type_codes(connection)
     used_types, dtypes = np.zeros(len(names), bool), column_types(whole)
 
     def split(rows: np.ndarray) -> dict[str, np.ndarray]:
+        rows = with_keys(rows, users, items)
         user, item = np.maximum(rows["user_id"], 0), rows["item_id"].copy()  # 0 is for guests.
-        if not (is_whole := (users.has(user) | (user == 0)) & items.has(item)).all():
-            return split(rows[is_whole])
         own = {"user": user, "item": item, "type": code_of.take(rows["type_id"])}
         used_users[user] = used_items[item] = used_types[own["type"]] = True
         return own | {name: rows[name].copy() for name in dtypes if name not in own}
@@ -89,15 +87,22 @@ def read(
     user_positions[0] = ABSENT
     renumber(columns["user"], user_positions)
     renumber(columns["item"], item_positions)
-    types = name_types(columns["type"], list(names.values()), used_types)
+    types = name_types(columns["type"], names, used_types)
     orders = events.order_ids(connection) if whole else {}
     return EventColumns(user_ids, item_ids, types, columns, orders)
 
 
+def type_codes(connection: sa.Connection) -> tuple[list[str], np.ndarray]:
+    """The names of the stored types, and by type number the place among them."""
+    names = events.type_names(connection)
+    code_of = np.zeros(max(names) + 1 + 2 * len(events.FIXED_TYPES), np.int16)
+    code_of[list(names)] = np.arange(len(names))
+    return list(names.values()), code_of
+
+
 def name_types(codes: np.ndarray, names: list[str], used: np.ndarray) -> list[str]:
     """The types of an `EventLog`. Overwrites each code with its place among them."""
-    others = {name for name, is_used in zip(names, used, strict=True) if is_used}
-    types = [*KNOWN_TYPES, *sorted(others.difference(KNOWN_TYPES))]
+    types = known_types_first(compress(names, used))
     if types != names:
         place_of = {name: place for place, name in enumerate(types)}
         renumber(codes, np.array([place_of.get(name, 0) for name in names], np.int16))

@@ -11,6 +11,7 @@ from recsim.data.times import NO_TIME
 from recsim.runtime.workers import Workers
 from recsim.store import dialects
 from recsim.store.tables import records
+from recsim.store.tables.keys import Texts
 
 Block = TypeVar("Block")
 
@@ -36,6 +37,12 @@ def scan(
         return convert(records.read(connection, table, where))
 
     return across(connections, read, blocks)
+
+
+def with_keys(rows: np.ndarray, users: Texts, items: Texts) -> np.ndarray:
+    """The records whose item and user, unless a guest, are still there."""
+    is_whole = (users.has(rows["user_id"]) | (rows["user_id"] < 0)) & items.has(rows["item_id"])
+    return rows if is_whole.all() else rows[is_whole]
 
 
 def since_condition(since: int | None) -> str | None:

@@ -85,6 +85,10 @@ class Texts:
         """A row can outlast its key, if an erasure ran in a transaction too old to see that row."""
         return self._there.take(numbers, mode="clip")
 
+    def by_number(self) -> list[str]:
+        """With None for the numbers that are not in use."""
+        return self._texts.tolist()
+
     def of(self, numbers: np.ndarray) -> list[str]:
         return self._texts[numbers].tolist()
 
