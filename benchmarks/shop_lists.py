@@ -72,10 +72,18 @@ def counted_pairs(train: pd.DataFrame, *, damped: bool) -> Callable[[list[str]],
     return best
 
 
-def bought_together(
-    model: recsim.Model, train: pd.DataFrame, later: pd.DataFrame, target: float | None
-) -> None:
-    """Given up to three items of a later order, is another, drawn by lot, in the top 10?"""
+def bought_together(date: str, end: str, target: float | None) -> None:
+    """Given up to three items of a later order, is another, drawn by lot, in the top 10?
+
+    Guests' orders count too, on both sides of the date.
+    """
+    lines = pd.read_csv(real_data("online-retail/orders.csv.gz"), parse_dates=["InvoiceDate"])
+    names = {"InvoiceNo": "order", "StockCode": "item", "InvoiceDate": "time", "CustomerID": "user"}
+    lines = (
+        lines[lines["Quantity"] > 0][list(names)].rename(columns=names).astype({"user": "Int64"})
+    )
+    train, later = lines[lines["time"] < date], lines[lines["time"].between(date, end)]
+    model = recsim.fit(None, CONFIG, events=train)
     random = np.random.default_rng(0)
     orders = [items for items in later.groupby("order")["item"].unique() if len(items) > 1]
     drawn = [random.permutation(list(items))[:4].tolist() for items in orders * DRAWS]
@@ -88,7 +96,7 @@ def bought_together(
         )
     )
     detail = f"pairs {plain:.1f}, recent and damped {damped:.1f}; {len(orders):,} orders"
-    show("  bought_together, hits in %", ours, detail, at_least=target)
+    show(f"bought_together before {date}, hits in %", ours, detail, at_least=target)
 
 
 def buy_again(model: recsim.Model, train: pd.DataFrame, later: pd.DataFrame) -> None:
@@ -126,15 +134,14 @@ def users_for_item(model: recsim.Model, train: pd.DataFrame, later: pd.DataFrame
     show("  users_for_item, x the busiest customers", ours / rival, f"{ours:.1f}% and {rival:.1f}%")
 
 
-def accuracy(dates: list[str] = DATES, end: str = "2012") -> None:
+def accuracy(dates: list[str], end: str, target: float | None = None) -> None:
+    bought_together(dates[1], end, target)
     lines = order_lines(real_data("online-retail").parent)
     for date in dates:
         train, later = lines[lines["time"] < date], lines[lines["time"].between(date, end)]
         later = later[later["time"] < pd.Timestamp(date) + pd.Timedelta(days=40)]
         model = recsim.fit(None, CONFIG, events=train)
         print(f"Built before {date}, judged on up to 40 days")
-        if date != DATES[0]:
-            bought_together(model, train, later, 17.5 if date == DATES[1] else None)
         for judge in buy_again, trending, users_for_item:
             judge(model, train, later)
 
@@ -181,7 +188,7 @@ def time_audiences(store: recsim.Store) -> None:
 
 
 PARTS = {
-    "accuracy": accuracy,
+    "accuracy": lambda: accuracy(DATES, "2012", 17.5),
     "validation": lambda: accuracy(VALIDATION_DATES, DATES[0]),
     "cost": cost,
     "audience": audience,
