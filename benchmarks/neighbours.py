@@ -134,12 +134,12 @@ def run_own_cosine(rows: csr_array, measure: str, k: int) -> Any:
 
 
 ROWS = {
-    "films-cosine": Row(film_items, "cosine", 3.5),
-    "films-jaccard": Row(film_items, "jaccard", 3.5),
-    "shop-cosine": Row(shop_items, "cosine", 2.5),
-    "shop-jaccard": Row(shop_items, "jaccard", 2.5),
-    "gowalla-cosine": Row(gowalla_items, "cosine", 2.5),
-    "gowalla-jaccard": Row(gowalla_items, "jaccard", 2.5),
+    "films-cosine": Row(film_items, "cosine", 9),
+    "films-jaccard": Row(film_items, "jaccard", 9),
+    "shop-cosine": Row(shop_items, "cosine", 5),
+    "shop-jaccard": Row(shop_items, "jaccard", 5),
+    "gowalla-cosine": Row(gowalla_items, "cosine", 5),
+    "gowalla-jaccard": Row(gowalla_items, "jaccard", 5),
     "film-users": Row(film_users, "cosine", 6),
     "films-damped": Row(film_items, "damped_cosine", 2.5),
     "million-pearson": Row(million_ratings, "pearson", 40),
@@ -153,7 +153,8 @@ ROWS = {
     "giant-column": Row(lambda: with_giant_row().T.tocsr(), "cosine", 2),
     "dense": Row(partial(uniform, (2_000, 1_000), 1.0, stars=False), "cosine", 2),
     "nearly-empty": Row(partial(uniform, (2_000_000, 2_000_000), 2.5e-7), "cosine", 2),
-    "tiny": Row(partial(uniform, (300, 200), 0.05), "cosine", 2),
+    "tiny": Row(partial(uniform, (300, 200), 0.05), "cosine", 1),
+    "tinier": Row(partial(uniform, (100, 50), 0.1), "cosine", 1),
     "real-values": Row(with_real_values, "cosine", 2),
     "large-k": Row(gowalla_items, "cosine", 2, k=2_000),
 }
@@ -162,13 +163,13 @@ NOT_COMPARABLE = {"similaripy's rp3beta", "our cosine"}
 
 
 def timed(runner: Runner, path: Path, measure: str, k: int) -> tuple[np.ndarray, float]:
-    """The best scores of a sample of the rows, and the time: the best of three, if it is short."""
+    """The best scores of a sample of the rows, and the time: the best of several, if it is short."""
     rows = load_npz(path)
     # A small sample would not load, or compile, the kernels that recsim needs for the whole.
     is_peer = runner in {peer for peers in PEERS.values() for peer in peers.values()}
     runner(rows[np.flatnonzero(np.diff(rows.indptr))[:50]] if is_peer else rows, measure, k)
     result, seconds = best_of(lambda: runner(rows, measure, k), runs=1)
-    for _ in range(2 if seconds < 3 else 0):
+    for _ in range(50 if seconds < 0.02 else 2 if seconds < 3 else 0):
         del result
         result, again = best_of(lambda: runner(rows, measure, k), runs=1)
         seconds = min(seconds, again)

@@ -53,7 +53,8 @@ class Csr(NamedTuple):
         return self.indices[span], self.values[span]
 
     def lengths(self) -> np.ndarray:
-        return np.diff(self.indptr.view(np.int64))
+        indptr = self.indptr.view(np.int64)
+        return indptr[1:] - indptr[:-1]
 
     def sums(self) -> np.ndarray:
         """Of each row's values, in double precision."""

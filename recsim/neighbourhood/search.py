@@ -25,7 +25,8 @@ from recsim.runtime.workers import Workers
 
 # Until rows have floors, they are offered every pair: few panels may start before the first ends.
 _FIRST_TASKS = 3
-_LEAST_SHARED_WORK = 100_000  # Less is done before a thread has started.
+# Less is done sooner than it is planned and a thread has started.
+_LEAST_PLANNED_WORK, _MOST_UNPLANNED_CELLS = 200_000, 1 << 19
 _PANELS_SHARE = 0.8  # Of the time, roughly, where there are any.
 
 
@@ -73,9 +74,14 @@ def _search(weighed: Weighed, k: int, workers: Workers) -> Csr:
     if not len(order):
         return builder.finish()
 
-    work, room, cell = work[order], room[order], dense_blocks.cell_type(weighed)
-    if work.sum() < _LEAST_SHARED_WORK and workers.dask is None:
-        workers = Workers(1)
+    work, room = work[order], room[order]
+    is_small = work.sum() < _LEAST_PLANNED_WORK and len(room) * room.max() < _MOST_UNPLANNED_CELLS
+    if is_small and workers.dask is None:
+        scan = _Scan.of(weighed, order, room, workers)
+        builder.put(order, _scan_block(scan, (np.arange(len(order)), None)))
+        return builder.finish()
+
+    cell = dense_blocks.cell_type(weighed)
     n_long, lists = 0, None
     # Panels need a shortlist of full width for every row.
     if room.mean() > room.max() / 4:
@@ -123,6 +129,11 @@ class _Scan(NamedTuple):
     terms: np.ndarray
     room: np.ndarray
 
+    @classmethod
+    def of(cls, weighed: Weighed, order: np.ndarray, room: np.ndarray, workers: Workers) -> "_Scan":
+        rows = taken(weighed.rows, order, workers)
+        return cls(Index.of(weighed, rows, order, workers), rows, weighed.x_terms[order], room)
+
 
 def _compare_short_rows(
     weighed: Weighed,
@@ -134,8 +145,7 @@ def _compare_short_rows(
     workers: Workers,
 ) -> None:
     """`lists` holds the neighbours that these rows have among the long ones."""
-    rows = taken(weighed.rows, order, workers)
-    scan = _Scan(Index.of(weighed, rows, order, workers), rows, weighed.x_terms[order], room)
+    scan = _Scan.of(weighed, order, room, workers)
     before = 0.0 if lists is None else _PANELS_SHARE
     with workers.sharing(scan) as pool:
         plan = schedule.plan_scan(work, room, weighed.formula.planes, pool.size)

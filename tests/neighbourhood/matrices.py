@@ -6,6 +6,7 @@ from unittest.mock import patch
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsim.neighbourhood import search
 from recsim.neighbourhood.kernels import dense_blocks, passes, scan, schedule
 
 VALUES = {
@@ -51,6 +52,8 @@ PATHS = {
 @contextmanager
 def forced(path):
     patches = [patch.object(*change) for change in PATHS[path]]
+    if path != "swept sums":  # That one also stands for a matrix too small to plan for.
+        patches.append(patch.object(search, "_LEAST_PLANNED_WORK", 0))
     for change in patches:
         change.start()
     try:

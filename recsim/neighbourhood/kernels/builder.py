@@ -3,12 +3,13 @@
 import numpy as np
 import psutil
 
-from recsim.arrays.csr import Csr
+from recsim.arrays.csr import Csr, indptr_of
 from recsim.arrays.top_k import position_of, score_of
 from recsim.errors import LimitError
 from recsim.runtime.compiled import bare_kernel
 
 _BYTES_A_NEIGHBOUR = 20  # 8 in the graph, and the rest in shortlists while it is built.
+_ALWAYS_FITS = 1 << 20  # Asking the system would be a fifth of the work on a tiny matrix.
 
 
 class GraphBuilder:
@@ -16,10 +17,10 @@ class GraphBuilder:
 
     def __init__(self, room: np.ndarray) -> None:
         """`room` is the most neighbours that each row can get."""
-        self._starts = np.concatenate([[0], np.cumsum(room, dtype=np.int64)])
+        self._starts = indptr_of(room)
         total = int(self._starts[-1])
-        needed, memory = total * _BYTES_A_NEIGHBOUR, psutil.virtual_memory().total
-        if needed > memory:
+        needed = total * _BYTES_A_NEIGHBOUR
+        if needed > _ALWAYS_FITS and needed > (memory := psutil.virtual_memory().total):
             raise LimitError(
                 f"{len(room):,} rows could get {total:,} neighbours in all. Building them takes "
                 f"about {needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB. "

@@ -35,6 +35,8 @@ class Formula(NamedTuple):
 
 def log_tables(n_columns: int, longest: int) -> np.ndarray:
     """n ln n and (N - n) ln (1 - n / N) for n up to `longest`: a look-up is quicker than a log."""
+    if not longest:
+        return np.zeros((2, 1))
     counts = np.arange(longest + 1.0)
     shares = np.where(counts < n_columns, counts / max(n_columns, 1), 0)
     return np.stack(

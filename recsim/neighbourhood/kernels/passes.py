@@ -30,11 +30,18 @@ def _call(function: Any, arguments: tuple[Any, ...]) -> Any:
 
 def split_evenly(lengths: np.ndarray, workers: Workers, width: int = 0) -> list[slice]:
     """Runs of rows with about as many entries each, for threads that keep `width` counters."""
-    ends = np.cumsum(lengths)
-    total = int(ends[-1]) if len(ends) else 0
-    parts = max(1, min(workers.threads, total // max(_LEAST_ENTRIES_A_THREAD, 2 * width)))
-    cuts = ends.searchsorted(np.arange(1, parts) * total // parts).tolist()
+    total = int(lengths.sum())
+    parts = min(workers.threads, total // max(_LEAST_ENTRIES_A_THREAD, 2 * width))
+    if parts <= 1:
+        return [slice(0, len(lengths))]
+    cuts = np.cumsum(lengths).searchsorted(np.arange(1, parts) * total // parts).tolist()
     return [slice(*run) for run in pairwise([0, *cuts, len(lengths)])]
+
+
+def _runs_of(rows: Csr, workers: Workers, width: int = 0) -> list[slice]:
+    if len(rows.indices) < _LEAST_ENTRIES_A_THREAD:
+        return [slice(0, len(rows.indptr) - 1)]
+    return split_evenly(rows.lengths(), workers, width)
 
 
 def as_bytes(values: np.ndarray, offset: float, workers: Workers) -> np.ndarray | None:
@@ -42,8 +49,8 @@ def as_bytes(values: np.ndarray, offset: float, workers: Workers) -> np.ndarray 
     values = np.require(values, np.float32, ["C", "W"])
     codes = np.empty(len(values), np.uint8)
     parts = max(1, min(workers.threads, len(values) // _LEAST_ENTRIES_A_THREAD))
-    runs = zip(np.array_split(values, parts), np.array_split(codes, parts), strict=True)
-    blocks = [(*run, np.float32(offset)) for run in runs]
+    ends = pairwise(len(values) * part // parts for part in range(parts + 1))
+    blocks = [(values[first:last], codes[first:last], np.float32(offset)) for first, last in ends]
     return codes if all(run_passes(_encode, blocks, workers)) else None
 
 
@@ -59,7 +66,7 @@ def _encode(values: np.ndarray, codes: np.ndarray, offset: np.float32) -> bool:
 
 
 def column_lengths(rows: Csr, width: int, workers: Workers) -> np.ndarray:
-    runs = split_evenly(rows.lengths(), workers, width)
+    runs = _runs_of(rows, workers, width)
     return _counts_by_run(rows, runs, width, workers).sum(axis=0, dtype=np.int64)
 
 
@@ -91,7 +98,7 @@ def _plan_places(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def transposed(rows: Csr, width: int, workers: Workers) -> Csr:
-    runs = split_evenly(rows.lengths(), workers, width)
+    runs = _runs_of(rows, workers, width)
     indptr, places = _plan_places(_counts_by_run(rows, runs, width, workers))
     result = Csr(indptr, np.empty_like(rows.indices), np.empty_like(rows.values))
     blocks = [
@@ -154,7 +161,7 @@ def _copy(rows: Csr, starts: np.ndarray, first: int, last: int, result: Csr) -> 
 def row_totals(rows: Csr, by_column: np.ndarray, workers: Workers, *, squares: bool) -> np.ndarray:
     """Each row's sum of `by_column` over its entries, times their squared values if asked."""
     totals = np.empty(len(rows.indptr) - 1)
-    runs = split_evenly(rows.lengths(), workers)
+    runs = _runs_of(rows, workers)
     blocks = [(rows, run.start, run.stop, by_column, squares, totals) for run in runs]
     run_passes(_total, blocks, workers)
     return totals

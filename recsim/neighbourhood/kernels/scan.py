@@ -17,6 +17,7 @@ from recsim.runtime.workers import Workers
 TOUCHED_BELOW = 0.25
 _TILE = 512  # Candidates scored at once: their sums stay in the first cache.
 _AHEAD = np.uint64(8)
+_LINES_AHEAD = 6
 _ONE = np.uint64(1)
 
 
@@ -28,13 +29,21 @@ class Index(NamedTuple):
     weights: np.ndarray  # By column.
     order: np.ndarray  # uint32: the position of each rank
     terms: np.ndarray  # By rank.
+    # Each of these spares a column a trip to memory.
+    same_values: bool = False
+    same_weights: bool = False
 
     @classmethod
     def of(cls, weighed: Weighed, ranked: Csr, order: np.ndarray, workers: Workers) -> "Index":
         """Its arrays are locked, like those of a served index, so both use one compiled kernel."""
         columns = Csr(*map(read_only, transposed(ranked, len(weighed.weights), workers)))
         arrays = weighed.weights.view(), order.view(), weighed.y_terms[order]
-        return cls(weighed.formula, columns, *map(read_only, arrays))
+        same = _are_same(columns.values), _are_same(weighed.weights)
+        return cls(weighed.formula, columns, *map(read_only, arrays), *same)  # type: ignore[call-arg]
+
+
+def _are_same(values: np.ndarray) -> bool:
+    return len(values) > 0 and bool(values[0] == values[-1] == values.min() == values.max())
 
 
 class Scratch(NamedTuple):
@@ -92,23 +101,33 @@ def _add_columns(index: Index, rows: Csr, start: int, end: int, scratch: Scratch
     """Returns the number of multiply-adds. Lists their ranks in `touched`, if they fit."""
     columns, sums, touched = index.columns, scratch.sums, scratch.touched
     final = np.uint64(len(rows.indices) - 1)
-    work = np.uint64(0)
+    work, weighed = np.uint64(0), np.uint32(0 if index.same_weights else 0xFFFF_FFFF)
     for entry in range(start, end):
         # Columns lie all over memory: ask early for where one starts, then for its entries.
         later = rows.indices[min(entry + _AHEAD + _AHEAD, final)]
         prefetch(columns.indptr, later)
-        prefetch(index.weights, later)
-        soon = columns.indptr[rows.indices[min(entry + _AHEAD, final)]]
-        prefetch(columns.indices, soon)
-        prefetch(columns.indices, soon + np.uint64(16))
-        prefetch(columns.values, soon)
+        prefetch(index.weights, later & weighed)
+        soon = rows.indices[min(entry + _AHEAD, final)]
+        opens, closes = columns.indptr[soon], columns.indptr[soon + _ONE]
+        # A fixed count, as the end of a loop would be mispredicted.
+        for line in range(_LINES_AHEAD):
+            prefetch(columns.indices, min(opens + np.uint64(16 * line), closes))
+        if not index.same_values:
+            prefetch(columns.values, opens)
+            prefetch(columns.values, closes)
 
         column = rows.indices[entry]
         first = columns.indptr[column]
         length = columns.indptr[column + _ONE] - first
         x = np.float64(rows.values[entry])
-        weighted = x * index.weights[column]
-        if len(sums) == 1 and work + length <= np.uint64(len(touched)):
+        weighted = x * index.weights[column & weighed]
+        is_listed = len(sums) == 1 and work + length <= np.uint64(len(touched))
+        if is_listed and index.same_values:
+            weighted *= columns.values[0]
+            for at in range(length):
+                rank = touched[work + at] = columns.indices[first + at]
+                sums[XY, rank] += weighted
+        elif is_listed:
             for at in range(length):
                 rank = touched[work + at] = columns.indices[first + at]
                 sums[XY, rank] += weighted * columns.values[first + at]
@@ -140,10 +159,12 @@ def _score_tile(
         sums, offset, terms = scratch.sums, first, index.terms[first:last]
     else:
         ranks = scratch.touched[first:last]
-        for at in range(len(ranks)):
-            scratch.tile_terms[at] = index.terms[ranks[at]]
         # A rank that is listed again finds its sums cleared, and scores 0.
-        for plane in range(len(scratch.sums)):
+        for at in range(len(ranks)):
+            rank = ranks[at]
+            scratch.tile_terms[at] = index.terms[rank]
+            scratch.tile_sums[XY, at], scratch.sums[XY, rank] = scratch.sums[XY, rank], 0.0
+        for plane in range(1, len(scratch.sums)):
             for at in range(len(ranks)):
                 scratch.tile_sums[plane, at] = scratch.sums[plane, ranks[at]]
                 scratch.sums[plane, ranks[at]] = 0.0
