@@ -163,7 +163,7 @@ NOT_COMPARABLE = {"similaripy's rp3beta", "our cosine"}
 
 
 def timed(runner: Runner, path: Path, measure: str, k: int) -> tuple[np.ndarray, float]:
-    """The best scores of a sample of the rows, and the time: the best of several, if it is short."""
+    """The best scores of a sample of the rows, and the time: the best of several, if short."""
     rows = load_npz(path)
     # A small sample would not load, or compile, the kernels that recsim needs for the whole.
     is_peer = runner in {peer for peers in PEERS.values() for peer in peers.values()}

@@ -6,6 +6,7 @@ from recsim.build.archive import StoredSection
 from recsim.build.contents import PARTS, BuildContents, core_section
 from recsim.build.population import Population, more_items
 from recsim.build.preparing import training_of
+from recsim.build.rehearsal import start_rehearsal
 from recsim.config import Config
 from recsim.data.catalogue import Catalogue
 from recsim.data.events import EventLog
@@ -41,8 +42,9 @@ def prepare(
     *,
     events: EventLog | None = None,
 ) -> Training:
-    everyone = Population.of(*usable(ratings, events, config), more_items(catalogue, searches))
     workers = workers or Workers(config.threads)
+    start_rehearsal(config, workers)
+    everyone = Population.of(*usable(ratings, events, config), more_items(catalogue, searches))
     return training_of(everyone, config, catalogue, searches, blocked, workers)
 
 

@@ -14,7 +14,7 @@ from recsim.sources.blend.features import describe
 
 
 def start_rehearsal(config: Config, workers: Workers) -> None:
-    if config.items.learns and workers.threads > 1:
+    if config.items.learns and workers.threads > 1 and workers.dask is None:
         compile_ahead(rehearse, unless_compiled=describe)
 
 

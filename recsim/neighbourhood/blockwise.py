@@ -108,7 +108,7 @@ def _row_margins(with_sums: bool, matrix: Any) -> tuple[list[np.ndarray], ...]:
 
 
 def _compare(settings: NeighbourSettings, whole: Margins, blocks: Sequence[Csr], _: Any) -> Csr:
-    from recsim.neighbourhood.search import _search as search
+    from recsim.neighbourhood.search import search_weighed as search
 
     matrix, workers = stacked(blocks).to_scipy(len(whole.lengths)), Workers(1)
     return search(weigh(matrix, settings, workers, whole=whole), settings.k, workers)

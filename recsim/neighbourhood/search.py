@@ -55,17 +55,17 @@ def neighbours(
     workers = Workers(threads, dask)
     matrix = entries_read(checked_matrix(matrix), declared)
     weighed = weigh(without_empty_columns(matrix), settings, workers, matrix.shape[1])
-    return _search(weighed, settings.k, workers).to_scipy()
+    return search_weighed(weighed, settings.k, workers).to_scipy()
 
 
 def find_neighbours(matrix: Any, settings: NeighbourSettings, workers: Workers) -> Csr:
     """The same for a float32 CSR or CSC array, every stored entry of which counts."""
     if matrix.format == "csr" and not matrix.has_canonical_format:
         matrix = checked_matrix(matrix)
-    return _search(weigh(matrix, settings, workers), settings.k, workers)
+    return search_weighed(weigh(matrix, settings, workers), settings.k, workers)
 
 
-def _search(weighed: Weighed, k: int, workers: Workers) -> Csr:
+def search_weighed(weighed: Weighed, k: int, workers: Workers) -> Csr:
     work = row_totals(weighed.rows, weighed.column_lengths - 1.0, workers, squares=False)
     lengths = weighed.rows.lengths()
     order = longest_first(np.flatnonzero(work > 0), lengths)

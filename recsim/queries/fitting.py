@@ -13,7 +13,6 @@ import numpy as np
 
 from recsim.arrays.csr import Csr, row_of_entries
 from recsim.arrays.sorting import descending, group, run_starts
-from recsim.clustering.spherical import spherical_kmeans
 from recsim.config.queries import QuerySettings
 from recsim.data.future import believable
 from recsim.data.searches import ABSENT, SearchLog
@@ -317,6 +316,8 @@ def _gains(
 
 def _clusters(vectors: csr_array, wanted: int | None, workers: Workers) -> np.ndarray:
     """Each query's cluster. In a large log, only a sample gets one."""
+    from recsim.clustering.spherical import spherical_kmeans
+
     labels = np.full(len(vectors.indptr) - 1, ANY_CLUSTER, np.int32)
     described = np.flatnonzero(np.diff(vectors.indptr))
     k = min(math.ceil(math.sqrt(len(described) / 2)) if wanted is None else wanted, len(described))

@@ -6,9 +6,12 @@ from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from itertools import count
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.sparse import csr_array
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # Chinese and Japanese put no spaces between words, so each character stands for one.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -37,8 +40,10 @@ def has_word_gaps(text: str) -> bool:
     return bool(_WORD_GAP.search(text))
 
 
-def count_members(bags: Iterable[Iterable[Hashable]]) -> csr_array:
+def count_members(bags: Iterable[Iterable[Hashable]]) -> "csr_array":
     """A row a bag and a column a member, in order of first appearance, holding counts."""
+    from scipy.sparse import csr_array  # Not at the top: serving reads text with this module.
+
     column_of: dict[Hashable, int] = defaultdict(count().__next__)
     columns, ends = array("i"), array("q", [0])
     for bag in bags:
@@ -54,30 +59,32 @@ def count_members(bags: Iterable[Iterable[Hashable]]) -> csr_array:
     return counts
 
 
-def memberships(sets: Iterable[Iterable[Hashable]]) -> csr_array:
+def memberships(sets: Iterable[Iterable[Hashable]]) -> "csr_array":
     """Like `count_members`, holding ones."""
     members = count_members(sets)
     members.data[:] = 1
     return members
 
 
-def tfidf(counts: csr_array) -> csr_array:
+def tfidf(counts: "csr_array") -> "csr_array":
     """Unit rows of count x (1 + ln((1 + n) / (1 + rows with the word)))."""
     rarity = 1 + np.log((1 + counts.shape[0]) / (1 + column_sizes(counts)))
     return unit_rows(with_values(counts, counts.data * rarity[counts.indices]))
 
 
-def unit_rows(matrix: csr_array) -> csr_array:
+def unit_rows(matrix: "csr_array") -> "csr_array":
     """Each row over its length. A row of zeros stays as it is."""
     lengths = np.sqrt(with_values(matrix, np.square(matrix.data, dtype=np.float64)).sum(axis=1))
     lengths[lengths == 0] = 1
     return with_values(matrix, matrix.data / np.repeat(lengths, np.diff(matrix.indptr)))
 
 
-def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
+def with_values(matrix: "csr_array", values: np.ndarray) -> "csr_array":
     """The same entries, holding other values."""
+    from scipy.sparse import csr_array  # Not at the top: serving reads text with this module.
+
     return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
-def column_sizes(matrix: csr_array) -> np.ndarray:
+def column_sizes(matrix: "csr_array") -> np.ndarray:
     return np.bincount(matrix.indices, minlength=matrix.shape[1])

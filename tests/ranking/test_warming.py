@@ -74,4 +74,6 @@ def test_no_request_compiles_and_uncompiled_answers_are_the_same_to_the_last_bit
     compiled, uncompiled = ask("compiled"), ask("uncompiled")
     assert compiled["kernels"] > uncompiled["kernels"] == 0
     assert uncompiled["answers"] == compiled["answers"]
-    assert {"pandas", "sklearn", "implicit", "alembic"} & set(uncompiled["modules"]) == set()
+    assert {"pandas", "scipy.sparse", "sklearn", "implicit", "alembic"} & set(
+        uncompiled["modules"]
+    ) == set()

@@ -38,8 +38,9 @@ class Index(NamedTuple):
         """Its arrays are locked, like those of a served index, so both use one compiled kernel."""
         columns = Csr(*map(read_only, transposed(ranked, len(weighed.weights), workers)))
         arrays = weighed.weights.view(), order.view(), weighed.y_terms[order]
+        weights, order, terms = map(read_only, arrays)
         same = _are_same(columns.values), _are_same(weighed.weights)
-        return cls(weighed.formula, columns, *map(read_only, arrays), *same)  # type: ignore[call-arg]
+        return cls(weighed.formula, columns, weights, order, terms, *same)
 
 
 def _are_same(values: np.ndarray) -> bool:

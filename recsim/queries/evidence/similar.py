@@ -16,7 +16,6 @@ from recsim.arrays.sorting import descending, group, run_origins
 from recsim.arrays.top_k import best_of, packed
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.config.queries import QuerySettings
-from recsim.neighbourhood.search import find_neighbours
 from recsim.queries.arrays import bisect, from_entries
 from recsim.queries.evidence.links import WIDTH
 from recsim.queries.ranking import backing_for
@@ -95,6 +94,8 @@ class Candidates(NamedTuple):
     def of(
         cls, vectors: QueryVectors, popularity: np.ndarray, k: int, workers: Workers
     ) -> Candidates:
+        from recsim.neighbourhood.search import find_neighbours
+
         # The search gives ties to the lower row, so the popular go first.
         query_at = np.argsort(-popularity, kind="stable").astype(np.int32)
         place_of = np.argsort(query_at).astype(np.int32)
