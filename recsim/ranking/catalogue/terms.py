@@ -12,6 +12,11 @@ from recsim.runtime.compiled import read_only
 from recsim.scoring.terms import Again, Scores, Terms
 from recsim.sources.items import ItemNeighbours
 
+# An added product's closest neighbour scores what its stand-in's best one does. A stand-in may have
+# little evidence, so that is at least this multiple of what a bestseller scores anyway.
+_OVER_FLOOR = 8
+_STEEPNESS = 4  # The power of their likeness by which the other neighbours score.
+
 
 class ByContent(NamedTuple):
     """Terms with a row for each of some products of a history."""
@@ -39,13 +44,14 @@ def terms_for(view: BuildView, method: str, history: History) -> LiveTerms:
     if not isinstance(source, ItemNeighbours):
         return LiveTerms(terms)
     owners, rows, weights = terms.rows % view.catalogue.built, [], []
+    best_floor = terms.floor.by_item[terms.floor.items[:1]].sum()
     for product, stand_in in added.stand_ins.items():
         own = owners == stand_in
         leads = [terms.matrix.row(row)[1][:1].sum() for row in terms.rows[own].tolist()]
+        share = terms.weights[own].sum() / terms.weights.sum() if terms.weights.any() else 1.0
+        lead = max(terms.weights[own] @ leads, _OVER_FLOOR * best_floor * share) or share
         items, scores = view.content_neighbours(product)
-        # The closest by content scores as much as the stand-in's best neighbour.
-        lead = terms.weights[own] @ leads or terms.weights[own].sum() or float(not len(terms.rows))
-        rows.append((items, (scores / scores[:1]) ** 2))
+        rows.append((items, (scores / scores[:1]) ** _STEEPNESS))
         weights.append(lead)
     again = _again(source.terms(history).again, terms.again, added.stand_ins)
     return LiveTerms(terms._replace(again=again), _rows(list(added.stand_ins), rows, weights))
