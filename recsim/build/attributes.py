@@ -2,9 +2,9 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from recsim.sources.protocol import Content, Core, Part, Training
 
 # The arrays of all attributes are stored end to end, under these names.
 _STORED = ("text", "offsets", "hashes", "lookup", "numbers", "items", "codes")
+_ITEMS_KEPT = 2_048
 
 Values = tuple[str, ...]  # Value keys.
 
@@ -83,13 +84,17 @@ class Attribute:
         """With more items, which hold nothing."""
         return self if size == self.size else replace(self, size=size)
 
-    def values_of(self, item: int) -> Values:
-        items = self.items.data
-        first = end = bisect_left(items, item)
-        while end < len(items) and items[end] == item:
-            end += 1
-        keys = self.values.keys(self.codes.data[first:end])
-        return value_keys(keys) if self.is_as_written else tuple(keys)
+    @cached_property
+    def values_of(self) -> Callable[[int], Values]:
+        """An item's value keys. Lists ask for those of the same few items all the time."""
+        # Not a method, since a cycle through self would keep a replaced build mapped.
+        read = partial(
+            _values_of, self.items.data, self.codes.data, self.values, self.is_as_written
+        )
+        return lru_cache(_ITEMS_KEPT)(read)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Attribute, tuple(getattr(self, own.name) for own in fields(self))
 
     def first_holder(self, key: str) -> int:
         """The first item that holds a value, or UNKNOWN."""
@@ -131,6 +136,16 @@ class Attribute:
             by_code[self.values.position(key)] = factor  # The spare last one takes UNKNOWN.
         np.multiply.at(factors, self.items, by_code[self.codes])
         return factors
+
+
+def _values_of(
+    items: Sequence[int], codes: Sequence[int], values: Vocabulary, is_as_written: bool, item: int
+) -> Values:
+    first = end = bisect_left(items, item)
+    while end < len(items) and items[end] == item:
+        end += 1
+    keys = values.keys(codes[first:end])
+    return value_keys(keys) if is_as_written else tuple(keys)
 
 
 def fit(data: Training) -> Content:

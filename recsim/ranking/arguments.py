@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
+from math import isnan
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from recsim.limits import MAX_N, check_count
 
 _OPERATORS = ("all", "min", "max", "not")
 _MOST_BOOST = 1e6
+_LONGEST_CACHED = 200
 _DAY = 86_400 * 10**6
 
 
@@ -49,7 +52,7 @@ def caps_of(max_per: Mapping[str, int]) -> dict[str, int]:
 
 
 def _require_mapping(argument: str, given: object, example: str) -> None:
-    if not isinstance(given, Mapping):
+    if not isinstance(given, (dict, Mapping)):  # The test for a dict is much quicker.
         raise InputError(f"{argument}={given!r} is not a mapping such as {example}.")
 
 
@@ -66,6 +69,8 @@ def _factors(name: str, by_value: Mapping[Any, float]) -> Iterator[tuple[str, fl
 
 
 def _conditions(name: str, wanted: Any, is_negated: bool = False) -> list[Condition]:
+    if type(wanted) is str and len(wanted) < _LONGEST_CACHED:
+        return [_equal_to(name, wanted, is_negated)]
     if not isinstance(wanted, Mapping):
         return [Condition(name, (_keys("where", name, wanted),), None, is_negated)]
     operators = _OPERATORS[:-1] if is_negated else _OPERATORS
@@ -83,6 +88,11 @@ def _conditions(name: str, wanted: Any, is_negated: bool = False) -> list[Condit
     return conditions
 
 
+@lru_cache(4_096)
+def _equal_to(name: str, text: str, is_negated: bool) -> Condition:
+    return Condition(name, (value_keys(text),), None, is_negated)
+
+
 def _keys(argument: str, name: str, values: Any) -> Values:
     try:
         return value_keys(values)
@@ -94,7 +104,8 @@ def _bound(name: str, bound: Any, absent: float) -> float:
     if bound is None:
         return absent
     with suppress(ValueError):
-        if not np.isnan(number := float(bound if isinstance(bound, Real) else str(bound))):
+        is_number = isinstance(bound, (int, float, Real))
+        if not isnan(number := float(bound if is_number else str(bound))):
             return number
     hint = ""
     try:

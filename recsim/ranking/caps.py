@@ -1,6 +1,5 @@
 """`max_per`: at most so many entries of a list for each value of an attribute."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,7 +8,7 @@ from recsim.build.attributes import Condition
 from recsim.ranking.arguments import caps_of
 from recsim.ranking.view import BuildView
 
-Used = Counter[tuple[int, str]]  # How often a list holds a value: by cap and value key.
+Used = dict[tuple[int, str], int]  # How often a list holds a value: by cap and value key.
 
 
 class Caps:
@@ -20,14 +19,20 @@ class Caps:
     def admit(self, items: np.ndarray, used: Used, n: int) -> list[int]:
         """The places of the first n items that fit, which are counted in `used`."""
         admitted: list[int] = []
-        caps = self._caps
         for place, item in enumerate(items.tolist()):
             if len(admitted) == n:
                 break
-            held = [(at, key) for at, (own, _) in enumerate(caps) for key in own.values_of(item)]
-            if all(used.get(value, 0) < caps[value[0]][1] for value in held):
-                for value in held:
-                    used[value] += 1
+            held = [
+                ((at, key), cap)
+                for at, (attribute, cap) in enumerate(self._caps)
+                for key in attribute.values_of(item)
+            ]
+            for value, cap in held:
+                if used.get(value) == cap:
+                    break
+            else:
+                for value, _ in held:
+                    used[value] = used.get(value, 0) + 1
                 admitted.append(place)
         return admitted
 

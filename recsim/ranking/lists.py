@@ -60,7 +60,9 @@ def similar_items(rules: Rules, key: str, method: str) -> list[Scored]:
     is_auto = parts.settings.get("items", {}).get("measure", "auto") == "auto"
     few_likes, newcomers = parts.popularity.likes.item(item) < FEW_LIKES, NO_ITEMS
     if is_auto and not few_likes and view.catalogue.size > view.catalogue.built:
-        newcomers, scores = _newcomers(rules, alike[0][alike[1] > _LEAST_LIKENESS], tiers[0][0][0].matrix.values)
+        newcomers, scores = _newcomers(
+            rules, alike[0][alike[1] > _LEAST_LIKENESS], tiers[0][0][0].matrix.values
+        )
         tiers[0][0].append(Terms.of(newcomers, scores))
     if len(alike[0]) and (few_likes or rules.fallback):
         tiers.insert(0 if few_likes and is_auto and len(tiers) == 1 else len(tiers), by_content)

@@ -1,6 +1,5 @@
 """The rules of a list of items: filters before the cut, boosts, pins, caps and the fallback."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from functools import partial
 from itertools import compress
@@ -128,8 +127,8 @@ class Rules:
         if caps is None and not len(self.pins):
             return self.runs(tiers, eligible, skip, n, variants=variants)
         ranked: list[Run] = []
-        used: Used = Counter()
-        runs, depth = [self._pinned(tiers, skip)], 0
+        used: Used = {}
+        runs, depth = [self._pinned(tiers, skip)] if len(self.pins) else [], 0
         while True:  # In rounds, each without the items that hold a value which is full by then.
             for drawn, source in runs:
                 kept = caps.admit(drawn[0], used, n) if caps else slice(n)
@@ -147,7 +146,8 @@ class Rules:
                 return ranked
             if caps and depth:
                 eligible = read_only(eligible & ~caps.full(used))
-            listed = self.view.products_of(np.concatenate([drawn[0] for drawn, _ in ranked]))
+            items = np.concatenate([drawn[0] for drawn, _ in ranked]) if ranked else NO_ITEMS
+            listed = self.view.products_of(items)
             depth = 4 * n if caps else n
             runs = self.runs(tiers, eligible, skip, depth, listed=listed, variants=variants)
 
@@ -275,4 +275,5 @@ class Rules:
 
 
 def _taken(drawn: Drawn, places: list[int] | slice) -> Drawn:
-    return drawn[0][places], drawn[1][places], drawn[2][places]
+    at = np.array(places, np.intp) if isinstance(places, list) else places
+    return drawn[0][at], drawn[1][at], drawn[2][at]

@@ -43,7 +43,7 @@ class FilterCache:
     def get(self, entries: Entries, catalogue: LiveCatalogue, shown: np.ndarray) -> Filtered:
         is_mask = isinstance(entries[0], Condition)
         slot = _Slot()
-        if sum(entry.count_values() for entry in entries) <= _MOST_VALUES_KEPT:
+        if sum([entry.count_values() for entry in entries]) <= _MOST_VALUES_KEPT:
             slot = (self._masks if is_mask else self._factors)(entries)
         known = slot.known
         if known and known.stamp is catalogue.stamp and known.shown is shown:

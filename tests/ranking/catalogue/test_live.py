@@ -1,8 +1,10 @@
 import pickle
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from hypothesis import strategies as st
 import recsim
 from recsim.data.catalogue import ItemChange
 from recsim.ranking.catalogue import attributes
+from recsim.ranking.catalogue.content import LiveContent
 from recsim.ranking.exclusions import Exclusions
 from recsim.ranking.rules import Rules
 from recsim.ranking.view import BuildView
@@ -20,6 +23,7 @@ from recsim.serving import watcher
 from tests.cases import COSINE, F, ids
 from tests.fixtures.released import FOLDER
 from tests.ranking.catalogue.outfitter import ITEMS, NEW_TENT, orders
+from tests.store.helpers import engine_of
 
 pytestmark = pytest.mark.slow
 QUICK = {"items": {"measure": "cosine"}, "users": False}
@@ -227,3 +231,50 @@ def test_filters_that_are_mended_equal_those_worked_out_by_hand(pages):
                 at, tags = view.own_position(item), "".join(own.get("tags", ())).lower()
                 assert rules.eligible[at] == (own.get("price") in (0, 1, 2) and "y" not in tags)
                 assert rules.boosts[at] == 1 + ("x" in tags)
+
+
+def test_histories_in_the_applications_table_reach_added_items(sqlite_store, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as connection:
+        orders().to_sql("orders", connection, index=False)
+        sqlite_store.add_items(ITEMS)
+        recsim.rebuild(sqlite_store, QUICK | {"store": {"events": "orders"}})
+        connection.execute("INSERT INTO orders VALUES ('ann', 'new-tent', 'view', 1700090000)")
+    with recsim.Recommender(sqlite_store) as rec:
+        sqlite_store.add_items([NEW_TENT])
+        assert {item[:5] for item in ids(rec.recommend("ann", 5))} == {"tent-"}
+
+
+def test_an_update_counts_only_once_the_applications_transaction_commits(store, database_url):
+    with serving(store) as rec, engine_of(database_url).connect() as connection:
+        for end, cheap in (connection.rollback, 3), (connection.commit, 4):
+            connection.begin()
+            store.within(connection).update_item("tent-9", price=1)
+            end()
+            assert len(offered(rec, where=CHEAP)) == cheap
+
+
+def test_a_restored_database_takes_its_later_changes_back(rec, tmp_path):
+    with (
+        closing(sqlite3.connect(tmp_path / "shop.db")) as live,
+        closing(sqlite3.connect(":memory:")) as backup,
+    ):
+        live.backup(backup)
+        rec.store.add_items([NEW_TENT])
+        assert "new-tent" in offered(rec)
+        backup.backup(live)
+    rec.refresh()
+    assert len(offered(rec)) == len(ITEMS)
+
+
+def test_an_item_that_waits_its_turn_has_neighbours_when_asked(rec, monkeypatch):
+    monkeypatch.setattr(LiveContent, "describe_waiting", lambda *_: None)
+    rec.store.add_items([NEW_TENT])
+    assert rec.similar_items("new-tent", 1)[0].id == "tent-3"
+
+
+def test_many_added_items_keep_the_best_neighbours(rec):
+    copies = [NEW_TENT | {"item": f"copy-{at}", "title": f"amber tent v{at}"} for at in range(300)]
+    rec.store.add_items([*copies[:150], NEW_TENT, *copies[150:]])
+    eventually(lambda: not rec._view().catalogue.content.waiting)
+    found = ids(rec.similar_items("tent-3", 99, method="content", fallback=False))
+    assert (found[0], len(set(found))) == ("new-tent", 50)
