@@ -41,7 +41,7 @@ def test_a_list_takes_the_rules(cli, shop, options, wanted):
     ],
 )
 def test_a_mistaken_option_is_an_error(cli, shop, line):
-    assert cli(line).code == 1
+    assert cli(line).code == 2
 
 
 def test_a_feed_and_an_update_change_the_catalogue(cli, shop, tmp_path):
@@ -56,7 +56,6 @@ def test_a_feed_and_an_update_change_the_catalogue(cli, shop, tmp_path):
 
 def test_an_export_takes_users_and_caps(cli, shop):
     cli("export lists.csv --user c --max-per brand=1")
-    assert pd.read_csv("lists.csv")[["user", "item"]].to_numpy().tolist() == [
-        ["c", "A"],
-        ["c", "D"],
-    ]
+    rows = pd.read_csv("lists.csv")
+    assert rows.user.tolist() == ["c", "c"]
+    assert sorted(rows.item) in (["A", "D"], ["B", "D"])

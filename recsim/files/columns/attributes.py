@@ -88,6 +88,13 @@ def attributes_in(column: Column, options: ReadOptions) -> Cells:
     return _as_cells(column, codes, cells)
 
 
+def cell_in(name: str, value: Any) -> Any:
+    """One title or attribute, as a column of nothing else would hold it. None if it is empty."""
+    if name == "title":
+        return None if is_blank(value) else text_in(value)
+    return _attribute_in(value, _list_separator(name, [value] if isinstance(value, str) else []))
+
+
 def _as_cells(column: Column, codes: np.ndarray, values: np.ndarray) -> Cells:
     filled = np.flatnonzero(np.array([value is not None for value in values], bool)[codes])
     rows = column.rows_of(filled).astype(np.int32)

@@ -16,9 +16,9 @@ import sqlalchemy as sa
 
 from recsim.data.attribute_text import name_key
 from recsim.data.catalogue import Catalogue, ItemChange
-from recsim.data.cells import shown, storable, text_in
+from recsim.data.cells import shown, storable
 from recsim.data.ids import FROM_KEY, IdKind
-from recsim.data.spelling import Problem, is_blank
+from recsim.data.spelling import Problem
 from recsim.errors import InputError
 from recsim.files import Reader
 from recsim.store import dialects
@@ -76,7 +76,7 @@ def add(database: Database, reader: Reader, *, is_whole: bool, force: bool) -> C
 
 def checked_cells(attributes: Mapping[str, object]) -> Cells:
     """As an import would read them, with None for the empty ones."""
-    from recsim.files.columns.attributes import _attribute_in, _list_separator
+    from recsim.files.columns.attributes import cell_in
 
     cells = {}
     for given, value in attributes.items():
@@ -84,11 +84,7 @@ def checked_cells(attributes: Mapping[str, object]) -> Cells:
         try:
             if not storable(name) or name == "item":
                 raise Problem("has no name that an attribute can have.")
-            if name == "title":
-                cells[name] = None if is_blank(value) else text_in(value)
-            else:
-                texts = [value] if isinstance(value, str) else []
-                cells[name] = _attribute_in(value, _list_separator(name, texts))
+            cells[name] = cell_in(name, value)
         except Problem as problem:
             raise InputError(
                 f"{shown(given)}: {shown(value)} {problem} Nothing was stored."
