@@ -2,7 +2,7 @@
 
     python -m benchmarks.catalogue [new_items | validation | million [FOLDER]]
 
-Settings are chosen with `validation`, which reads no order from August 2011 on. A FOLDER keeps the
+Settings are chosen with `validation`, which reads no order from October 2011 on. A FOLDER keeps the
 million items' database for the next run.
 """
 
@@ -174,8 +174,10 @@ if __name__ == "__main__":
     wanted = sys.argv[1:2] or ["new_items", "million"]
     with tempfile.TemporaryDirectory() as temporary:
         if "validation" in wanted:
-            new_items("2011-06-15", Path(temporary))
+            for date in "2011-03-01", "2011-06-15", "2011-07-20", "2011-08-31":
+                new_items(date, Path(temporary))
         if "new_items" in wanted:
-            new_items("2011-10-01", Path(temporary))
+            for date in "2011-10-01", "2011-11-01":
+                new_items(date, Path(temporary))
         if "million" in wanted:
             million(Path(*sys.argv[2:3] or [temporary]))

@@ -9,7 +9,7 @@ from recsim.data.ids import key_of
 from recsim.data.scored import Scored
 from recsim.data.vocabulary import UNKNOWN
 from recsim.limits import MAX_N, check_count
-from recsim.ranking.catalogue.terms import terms_for
+from recsim.ranking.catalogue.terms import BORROWED, terms_for
 from recsim.ranking.rules import Rules, Tier
 from recsim.ranking.view import FEW_LIKES, BuildView, scored
 from recsim.runtime.compiled import read_only
@@ -105,6 +105,8 @@ def explain(view: BuildView, history: History, key: str, method: str) -> list[Sc
     if added and not source.explains_by_users:
         stood_for = {old: new for new, old in added.stand_ins.items() if old not in history.items}
         causes = np.array([stood_for.get(cause, cause) for cause in causes.tolist()], np.int32)
+    if added and by_content and method == "items":
+        amounts = np.where(causes < view.catalogue.built, amounts, BORROWED * amounts)
     if by_content:
         causes, places = np.unique(np.append(causes, by_content.causes), return_inverse=True)
         amounts = np.bincount(places, np.append(amounts, by_content.terms.parts_of(item)))

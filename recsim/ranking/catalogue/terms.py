@@ -16,6 +16,7 @@ from recsim.sources.items import ItemNeighbours
 # little evidence, so that is at least this multiple of what a bestseller scores anyway.
 _OVER_FLOOR = 8
 _STEEPNESS = 4  # The power of their likeness by which the other neighbours score.
+BORROWED = 0.2  # What the stand-in's own neighbours count for. They fit the product less well.
 
 
 class ByContent(NamedTuple):
@@ -44,7 +45,7 @@ def terms_for(view: BuildView, method: str, history: History) -> LiveTerms:
     if not isinstance(source, ItemNeighbours):
         return LiveTerms(terms)
     owners, rows, weights = terms.rows % view.catalogue.built, [], []
-    best_floor = terms.floor.by_item[terms.floor.items[:1]].sum()
+    best_floor, borrowed = terms.floor.by_item[terms.floor.items[:1]].sum(), terms.weights.copy()
     for product, stand_in in added.stand_ins.items():
         own = owners == stand_in
         leads = [terms.matrix.row(row)[1][:1].sum() for row in terms.rows[own].tolist()]
@@ -53,8 +54,11 @@ def terms_for(view: BuildView, method: str, history: History) -> LiveTerms:
         items, scores = view.content_neighbours(product)
         rows.append((items, (scores / scores[:1]) ** _STEEPNESS))
         weights.append(lead)
+        if stand_in not in history.items:
+            borrowed[own] = BORROWED * terms.weights[own]
     again = _again(source.terms(history).again, terms.again, added.stand_ins)
-    return LiveTerms(terms._replace(again=again), _rows(list(added.stand_ins), rows, weights))
+    terms = terms._replace(weights=read_only(borrowed), again=again)
+    return LiveTerms(terms, _rows(list(added.stand_ins), rows, weights))
 
 
 def _by_content_alone(view: BuildView, history: History) -> LiveTerms:
