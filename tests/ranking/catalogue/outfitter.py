@@ -8,7 +8,7 @@ COLOURS = ["red", "green", "blue", "amber", "slate"]
 ITEMS = [
     {
         "item": f"{noun}-{at}",
-        "title": f"{COLOURS[at % 5]} {noun} mark{at}",
+        "title": f"{COLOURS[at % 5]} {noun} {noun[0]}{at}",
         "department": department,
         "tags": ["sale", "eco", "large"][at % 3 :],
         "price": 10 + at,
@@ -16,7 +16,7 @@ ITEMS = [
     for department, noun in DEPARTMENTS.items()
     for at in range(20)
 ]
-NEW_TENT = ITEMS[3] | {"item": "new-tent", "title": "amber tent mark3 deluxe"}
+NEW_TENT = ITEMS[3] | {"item": "new-tent", "title": "amber tent t3 deluxe"}
 
 
 def orders():

@@ -137,7 +137,7 @@ def test_an_added_item_can_be_pinned_allowed_capped_hidden_and_erased(rec):
 
 def test_content_neighbours_are_nearly_those_of_a_rebuild(rec):
     rec.store.add_items([NEW_TENT, NEW_TENT | {"item": "twin", "price": 15}])
-    rec.store.update_item("pan-7", title="slate saddle mark4", department="cycling")
+    rec.store.update_item("pan-7", title="slate saddle s4", department="cycling")
 
     def neighbours():
         return {

@@ -146,3 +146,12 @@ def test_an_item_that_changes_its_parent_changes_its_product(rec):
 def test_a_column_that_the_items_lack_is_named():
     with pytest.raises(recsim.ConfigError, match='Did you mean "parent"'):
         recsim.fit(None, {"catalogue": {"variants_by": "parents"}}, VARIANTS)
+
+
+def test_an_evaluation_scores_products():
+    config = {"items": {"measure": "cosine"}}
+    events = sized_orders().sample(frac=1, random_state=0)
+    events["item"] = events.item.str[:-1] + np.resize(list("LMS"), len(events))
+    pooled = recsim.evaluate(None, config | BY_PARENT, items=VARIANTS, events=events)
+    plain = recsim.evaluate(None, config, items=ITEMS, events=orders())
+    assert pooled.metrics["recall"] == pytest.approx(plain.metrics["recall"], abs=0.05)
