@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 class Scored(NamedTuple):
     """An id, its score, and where the entry came from.
 
-    `source` is "items", "users", "als", "content", "queries", "text" or "popular".
+    `source` is the method ("items", "users", "als" or "content"), or "again", "orders", "visits",
+    "trending", "queries", "text", "pinned", "given" or "popular".
     """
 
     id: Any
