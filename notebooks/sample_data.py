@@ -22,7 +22,10 @@ class Sample(NamedTuple):
     def titled(self, entries: list[recsim.Scored]) -> pd.DataFrame:
         """A list of items as a table, by title."""
         table = pd.DataFrame(entries, columns=["item", "score", "source"])
-        return table.merge(self.items[["item", "title"]], how="left").set_index("title")
+        titles = dict(zip(self.items["item"], self.items["title"], strict=True))
+        # A reason without an id is the item's own popularity, or the history's hidden items.
+        names = [titles.get(entry.id, f"({entry.source})") for entry in entries]
+        return table.set_index(pd.Index(names, name="title"))
 
 
 def load() -> Sample:

@@ -6,23 +6,26 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
-each_notebook = pytest.mark.parametrize(
-    "path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem
-)
+NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
+SYNTHETIC = "the synthetic shop"
+RUNS = [
+    pytest.param(path, data, id=f"{path.stem}-{data}")
+    for path in NOTEBOOKS
+    for data in (["Online Retail"] if "real_shop" in path.stem else [SYNTHETIC, "MovieLens"])
+]
 
 
-@each_notebook
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook_is_stored_without_outputs(path):
     cells = json.loads(path.read_text("utf-8"))["cells"]
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
 
 
-@each_notebook
-@pytest.mark.parametrize("data", ["the synthetic shop", "MovieLens"])
+@pytest.mark.parametrize(("path", "data"), RUNS)
 @pytest.mark.slow
 def test_notebook_runs_and_plots(path, data, request, monkeypatch):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
-    folder = request.getfixturevalue("real_data") if data == "MovieLens" else ""
+    folder = "" if data == SYNTHETIC else request.getfixturevalue("real_data")
     monkeypatch.setenv("RECSIM_DATA", str(folder))
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=str(FOLDER))
