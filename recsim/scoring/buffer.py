@@ -12,7 +12,7 @@ import numpy as np
 
 from recsim.arrays.top_k import key_of, position_of, score_of
 from recsim.runtime.compiled import inlined, kernel, step
-from recsim.runtime.simd import prefetch
+from recsim.runtime.simd import MASK_BITS, lowest_bit, prefetch, reaching
 from recsim.scoring.terms import Scores, Terms
 
 # Where an entry comes from: a source's terms, popularity alone, the user's history, or a pin.
@@ -21,7 +21,6 @@ OTHER_ORIGINS = ("popular", "again", "pinned")  # As entries name them.
 Drawn = tuple[np.ndarray, np.ndarray, np.ndarray]  # Positions, scores, and those origins.
 
 _EVERY_ITEM = -1  # In place of a count of additions.
-_CHUNK = 64
 _ROWS_AHEAD = 2
 _ENTRIES_A_LINE = 16
 # Noting each touched item pays while there are fewer additions than this share of the items.
@@ -145,18 +144,22 @@ def _draw(
     totals: np.ndarray, touched: np.ndarray, count: int, eligible: np.ndarray, n: int
 ) -> Scores:
     """The best n totals, zeroing the buffer on the way."""
-    # Positive floats order like their bits, which compare in vectors. Negative ones are below 0.
+    # Positive floats order like their bits. Negative ones are below 0.
     bits = totals.view(np.int32)
     heap = np.zeros(max(1, min(n, len(eligible))), np.uint64)
     bar = 1  # The least bits that can still enter the heap.
     if count == _EVERY_ITEM:
-        for first in range(0, len(bits), _CHUNK):
-            # Given a length that it can foresee, LLVM unrolls a chunk instead of using vectors.
-            start, end = np.uint64(first), np.uint64(min(first + _CHUNK, len(bits)))
-            if _highest(bits, start, end) >= bar:
-                for cell in range(start, end):
-                    if bits[cell] >= bar and eligible[cell]:
-                        bar = _offer(heap, totals[cell], cell)
+        whole = len(bits) - len(bits) % MASK_BITS
+        for first in range(0, len(bits), MASK_BITS):
+            if first < whole:
+                passed = reaching(totals, first, np.int32(bar).view(np.float32))
+            else:
+                passed = ~np.uint64(0) >> np.uint64(MASK_BITS - len(bits) + whole)
+            while passed:
+                cell = np.uint64(first) + lowest_bit(passed)
+                passed &= passed - np.uint64(1)
+                if bits[cell] >= bar and eligible[cell]:
+                    bar = _offer(heap, totals[cell], cell)
         bits[:] = 0
     else:
         for cell in touched[:count]:  # An item that is listed again finds its total cleared.
@@ -199,14 +202,6 @@ def draw_in_order(
 def _set(totals: np.ndarray, items: np.ndarray, value: float) -> None:
     for item in items:
         totals[np.uint32(item)] = value
-
-
-@step
-def _highest(bits: np.ndarray, start: np.uint64, end: np.uint64) -> np.int32:
-    highest = np.int32(0)
-    for cell in range(start, end):
-        highest = max(highest, bits[cell])
-    return highest
 
 
 @step
