@@ -43,10 +43,10 @@ def heaviest(matrix: csr_array, count: int) -> csr_array:
     return from_entries(matrix.data[keep], rows[keep], matrix.indices[keep], matrix.shape)
 
 
-def row_shares(matrix: csr_array, prior: float = 0) -> csr_array:
-    """Each entry over its row's sum, plus the prior."""
+def row_shares(matrix: csr_array) -> csr_array:
+    """Each entry over its row's sum."""
     totals = matrix.sum(axis=1, dtype=np.float64)[row_of_entries(matrix.indptr)]
-    return with_values(matrix, (matrix.data / (totals + prior)).astype(np.float32))
+    return with_values(matrix, (matrix.data / totals).astype(np.float32))
 
 
 def top_of_product(left: csr_array, right: csr_array, k: int, workers: Workers) -> Csr:

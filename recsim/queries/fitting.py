@@ -22,6 +22,7 @@ from recsim.queries import section
 from recsim.queries.arrays import numbered
 from recsim.queries.evidence.learning import learn_gains
 from recsim.queries.evidence.links import NO_FOLD, Paths
+from recsim.queries.evidence.numbers import QueryNumbers
 from recsim.queries.evidence.signals import (
     Clicks,
     count_clicks,
@@ -40,12 +41,13 @@ from recsim.queries.log.families import find_families
 from recsim.queries.log.guards import notes_on, shown_queries, shown_spellings
 from recsim.queries.log.tally import Searches, rows_of, tally
 from recsim.queries.ranking import ANY_CLUSTER, Traits
+from recsim.queries.rare_words import RareWords
 from recsim.queries.related import CLICKS, TEXT, TITLES, VISITS
 from recsim.queries.text.completion import Completions
 from recsim.queries.text.nearest import TextIndex
 from recsim.queries.text.ngrams import Trigrams
 from recsim.queries.text.spelling import find_slips
-from recsim.queries.text.wording import Bags, beginnings, tokens, variant_key, words_in
+from recsim.queries.text.wording import Bags, beginnings, is_minor, tokens, variant_key, words_in
 from recsim.runtime.progress import stage
 from recsim.runtime.workers import Workers
 from recsim.similarity.bags import unit_rows
@@ -58,12 +60,13 @@ MOST_CLUSTERED = 40_000
 NEIGHBOURS_SHARE = 0.25
 # Each signal: the part of a similarity in which it is shown, and its worth until that is learned.
 _SIGNALS = {
-    "clicks": (CLICKS, 1.0),
+    "clicks": (CLICKS, 0.25),
     "titles": (TITLES, 1.0),
     "words": (TEXT, 2.0),
     "next": (VISITS, 8.0),
     "pooled_next": (VISITS, 8.0),
     "related_items": (CLICKS, 8.0),
+    "numbers": (TEXT, 8.0),
 }
 _PART_OF, _WORTH = map(np.array, zip(*_SIGNALS.values(), strict=True))
 
@@ -85,6 +88,7 @@ class _Shown(NamedTuple):
     fresh_votes: np.ndarray
     support: np.ndarray
     clicks: Clicks
+    rare_words: RareWords
     summary: dict[str, Any]
 
 
@@ -132,8 +136,10 @@ def fit_related(
     stands_for = shown.head
     searchers = (shown.votes[stands_for] * (settings.min_users > 1)).astype(np.float32)
     clicks = shown.clicks.linking
+    numbers = QueryNumbers.of(shown.words)
     found_paths = _meanwhile(
-        workers, partial(Paths.of, searches, clicks, item_neighbours, searchers)
+        workers,
+        partial(Paths.of, searches, clicks, item_neighbours, searchers, numbers, workers.local),
     )
     del item, searches
 
@@ -202,7 +208,7 @@ def fit_related(
         "similar_items": similar_items,
         "summary": summary,
         "notes": notes_on(summary, settings, log),
-    } | section.members(traits, vectors, flows, index, completions)
+    } | section.members(traits, vectors, flows, index, completions, shown.rare_words)
 
 
 def _meanwhile(workers: Workers, job: Callable[[], Result]) -> Callable[[], Result]:
@@ -221,7 +227,7 @@ def _read(
 ) -> tuple[_Shown, Searches]:
     """No text of a query that is held back gets past this function."""
     counted = tally(log, settings)
-    shown, held_back = shown_queries(counted, settings, blocked)
+    shown, rare, held_back = shown_queries(counted, settings, blocked)
     texts = [counted.texts[at] for at in shown.tolist()]
     typed = list(map(tokens, texts))
     words = list(map(words_in, texts, typed))
@@ -234,7 +240,7 @@ def _read(
 
     def clicks_of(of_shown: np.ndarray) -> Clicks:
         rows = counted.rows._replace(query=positions(of_shown)[counted.rows.query])
-        return count_clicks(rows, log, (len(shown), items), settings)
+        return count_clicks(rows, log.item, log.time, (len(shown), items), settings)
 
     def own_clicks(wanted: np.ndarray) -> csr_array:
         return clicks_of(np.where(wanted, np.arange(len(shown)), UNKNOWN)).linking
@@ -264,6 +270,7 @@ def _read(
         fresh_votes=pooled(counted.fresh_votes[shown]),
         support=pooled(votes * counted.support[shown]) / pooled(votes).clip(1),
         clicks=clicks_of(head),
+        rare_words=RareWords.of(log, counted, rare, items, settings),
         summary=summary,
     )
     return found, counted.searches._replace(query=positions(head)[counted.searches.query])
@@ -292,7 +299,8 @@ def _corrected_words(
 
 def _own_words(shown: _Shown, typed: Bags, workers: Workers) -> csr_array:
     alike = Trigrams.of(typed.words, typed.counts.T @ shown.own_votes).alike(typed.words, workers)
-    phrases = Bags.of(list(map(number_phrases, shown.words)))
+    minor = set(filter(is_minor, set().union(*shown.words)))
+    phrases = Bags.of([number_phrases(words, minor) for words in shown.words])
     return own_words(typed, alike, phrases, shown.votes > 0)
 
 

@@ -19,6 +19,7 @@ from recsim.limits import MAX_QUERY_CHARACTERS
 from recsim.queries.blocks import BlockedQueries
 from recsim.queries.evidence.similar import LEAST_FLOW, Flows, QueryVectors
 from recsim.queries.ranking import AMONG, ANY_CLUSTER, MOST_REWORDINGS, Traits, backing_for, rank
+from recsim.queries.rare_words import RareWords
 from recsim.queries.text.completion import Completions, readings
 from recsim.queries.text.nearest import TextIndex
 from recsim.queries.text.wording import Fold, beginnings, tokens, variant_key, words
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 QUERIES_FOR_ITEMS = 10
+RARE_WORDS_SHARE = 0.5  # What a word of an unseen query may weigh, beside its nearest queries.
 PARTS = CLICKS, TITLES, VISITS, TEXT = range(4)  # Of a similarity, as `ScoreParts` has them.
 
 _NOTHING: frozenset[str] = frozenset()
@@ -81,6 +83,7 @@ class RelatedSearches:
     part_of: np.ndarray  # By signal: the one of PARTS in which it is shown.
     clicks: Csr  # Queries x items: shares.
     neighbours_share: float  # What all the neighbours' clicks may weigh, beside the query's own.
+    rare_words: RareWords
     similar_items: Csr | None  # Where a build has nothing else to find them by.
     text: TextIndex
     completions: Completions
@@ -165,11 +168,15 @@ class RelatedSearches:
         if own != UNKNOWN:
             queries, weights = self._strongest(self._neighbours(own, self.alike), barred)
             weights *= self.neighbours_share / max(weights.sum(), 1)
-            items, scores = self._clicked(np.append(own, queries), np.append(1, weights))
+            items, scores = _summed(
+                list(map(self.clicks.row, [own, *queries.tolist()])), [1, *weights]
+            )
             if len(items):
                 return items, scores, "queries"
         queries, weights = self._strongest(self._by_text(text, self.alike, barred), barred)
-        return *self._clicked(queries, weights / max(weights.sum(), 1)), "text"
+        by_words = self.rare_words.rows(words(text, self.fold))
+        shares = [*weights / max(weights.sum(), 1), *[RARE_WORDS_SHARE] * len(by_words)]
+        return *_summed([*map(self.clicks.row, queries.tolist()), *by_words], shares), "text"
 
     def clusters(self, *, blocked: frozenset[str] = _NOTHING) -> list[QueryCluster]:
         """The clusters, largest first. A query that nothing describes is in none."""
@@ -278,15 +285,6 @@ class RelatedSearches:
                     needs.append((spaced, least))
         return entries
 
-    def _clicked(self, queries: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = [self.clicks.row(query) for query in queries.tolist()]
-        if not rows:
-            return np.zeros(0, np.int32), np.zeros(0, np.float32)
-        items, shares = map(np.concatenate, zip(*rows, strict=True))
-        distinct, which = np.unique(items, return_inverse=True)
-        shares = shares * np.repeat(weights, [len(row[0]) for row in rows])
-        return distinct, np.bincount(which, shares).astype(np.float32)
-
     def _offered(self, blocked: frozenset[str]) -> np.ndarray:
         """The queries that can be suggested, one a family, the most popular first."""
         queries = np.flatnonzero((self.traits.popularity > 0) & ~self._blocked.mask(blocked))
@@ -305,6 +303,18 @@ class RelatedSearches:
     @cached_property
     def _blocked(self) -> BlockedQueries:
         return BlockedQueries(self.queries, self.keys, self.key_of, self.completions, self.fold)
+
+
+def _summed(
+    rows: list[tuple[np.ndarray, np.ndarray]], weights: list[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted sum of sparse rows of items."""
+    if not rows:
+        return np.zeros(0, np.int32), np.zeros(0, np.float32)
+    items, shares = map(np.concatenate, zip(*rows, strict=True))
+    distinct, which = np.unique(items, return_inverse=True)
+    shares = shares * np.repeat(np.array(weights, np.float64), [len(row[0]) for row in rows])
+    return distinct, np.bincount(which, shares).astype(np.float32)
 
 
 def _cleaned(query: str) -> str:

@@ -8,6 +8,7 @@ from recsim.arrays.csr import Csr
 from recsim.config.queries import QuerySettings
 from recsim.queries.evidence.similar import SIGNALS, Flows, QueryVectors
 from recsim.queries.ranking import Traits
+from recsim.queries.rare_words import RareWords
 from recsim.queries.related import CLICKS, TITLES, VISITS, RelatedSearches
 from recsim.queries.text.completion import Completions
 from recsim.queries.text.folding import plain, visible
@@ -30,15 +31,21 @@ _MEMBERS = {
     "trigram_": ("grams", "words"),
     "text_": ("rarity", "vectors", "champions", "is_odd"),
     "completion_": ("letters", "query_starts", "query_words", "word_starts", "word_queries"),
+    "rare_word_": ("hashes", "items"),
 }
-_FLOWS = ("flow_next", "flow_pooled_next", "flow_related_items")
+_FLOWS = ("flow_next", "flow_pooled_next", "flow_related_items", "flow_numbers")
 
 
 def members(
-    traits: Traits, vectors: QueryVectors, flows: Flows, text: TextIndex, completions: Completions
+    traits: Traits,
+    vectors: QueryVectors,
+    flows: Flows,
+    text: TextIndex,
+    completions: Completions,
+    rare_words: RareWords,
 ) -> Content:
     """The stored form of the compound values."""
-    values = traits, vectors, text.speller, text.trigrams, text.lookup, completions
+    values = traits, vectors, text.speller, text.trigrams, text.lookup, completions, rare_words
     content: Content = {"second_hand": text.second_hand, **dict(zip(_FLOWS, flows, strict=True))}
     for prefix, value in zip(_MEMBERS, values, strict=True):
         content |= _spread(prefix, value)
@@ -58,6 +65,7 @@ def read(content: Content, core: Core | None = None) -> RelatedSearches:
         flows=tuple(content[name] for name in _FLOWS),  # type: ignore[arg-type]
         text=TextIndex(speller, trigrams, Lookup(*stored("text_")), content["second_hand"]),
         completions=Completions(*stored("completion_")),
+        rare_words=RareWords(*stored("rare_word_")),
         **{name: content[name] for name in _PLAIN},
     )
 
@@ -85,6 +93,7 @@ def from_version_1(old: Content) -> Content:
         }
         | dict.fromkeys(_FLOWS, Csr.empty(len(texts)))
         | _spread("trigram_", Trigrams.of([], np.zeros(0)))
+        | _spread("rare_word_", RareWords.none())
         | _spread("completion_", Completions.of(begun, old["popularity"]))
     )
 

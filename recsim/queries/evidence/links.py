@@ -1,10 +1,11 @@
 """Where searchers go next: to a query, to the queries for related items, or on from an item.
 
-Each gives a flow: a queries x queries matrix whose rows add up to 1 at most.
+Each gives a flow: a queries x queries matrix of shares. A fourth flow holds the shared numbers.
 """
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from recsim.arrays.sorting import group, run_starts
 from recsim.data.hashes import scrambled
 from recsim.data.searches import ABSENT
 from recsim.queries.arrays import from_entries, heaviest, row_shares, top_of_product
+from recsim.queries.evidence.numbers import NO_NUMBER, QueryNumbers
 from recsim.queries.log.tally import Searches
 from recsim.queries.ranking import backing_for
 from recsim.runtime.workers import Workers
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 FOLDS, NO_FOLD = 5, -1
 MOST_TIED = 8  # How far apart two searches of a visit may be when their times give no order.
 USUAL_STEP = 0.05  # A link that is this share of a query's links needs no test against chance.
-WIDTH = 20  # Entries in a row of a flow.
+WIDTH, NUMBERS_WIDTH = 20, 10  # Entries in a row of a flow.
 LINK_BACKING = 0.7  # Of the searchers that a suggestion needs, those who must have taken the link.
 # An item's link to a target with this share of its own crowd can promote nothing obscure.
 WELL_KNOWN = 0.25
@@ -33,7 +35,7 @@ WELL_KNOWN = 0.25
 _CHANCE_SHARE = 0.5  # Of the voters that chance would give a link, so many don't count.
 _STRAY = 0.02  # Of the clicks on a query's most clicked item.
 _PRIOR = 30  # Links that lead nowhere, so that a few are no certainty.
-_QUERIES_AN_ITEM, _ITEMS_A_QUERY = 3, 8
+_QUERIES_AN_ITEM, _ITEMS_A_QUERY, _ITEMS_A_SHELF = 3, 8, 100
 _FARTHEST_CLICK, _MOST_CLICK_PAIRS = 4, 2_000_000
 
 
@@ -59,9 +61,9 @@ class Links(NamedTuple):
         cls,
         ends: tuple[np.ndarray, np.ndarray],
         voter: np.ndarray,
-        fold_of: np.ndarray,
         shape: tuple[int, int],
         *,
+        fold_of: np.ndarray,
         is_mutual: bool,
         guarded: bool,
     ) -> Links:
@@ -117,30 +119,29 @@ class Paths(NamedTuple):
     searchers: np.ndarray  # By query; 0 where the log is not guarded.
     clickers: np.ndarray  # By item.
     cases: tuple[np.ndarray, np.ndarray, np.ndarray]  # Of each step: both queries, and its fold.
+    numbers: QueryNumbers
+    shelved: csr_array  # Queries x queries: the numbers shared by those whose items share a shelf.
 
     @classmethod
     def of(
-        cls, searches: Searches, clicks: csr_array, neighbours: Csr | None, searchers: np.ndarray
+        cls,
+        searches: Searches,
+        clicks: csr_array,
+        neighbours: Csr | None,
+        searchers: np.ndarray,
+        numbers: QueryNumbers,
+        workers: Workers,
     ) -> Paths:
         """`searches.query` is negative for a query that is held back."""
         (queries, items), guarded = clicks.shape, bool(searchers.any())
         query, item, voter = searches.query, searches.item, searches.voter
         fold_of = _folds(searches)
-
-        def links(
-            ends: tuple[np.ndarray, np.ndarray], rows: np.ndarray, *shape: int, is_mutual: bool
-        ) -> Links:
-            return Links.of(
-                ends,
-                voter[rows],
-                fold_of,
-                (shape[0], shape[1]),
-                is_mutual=is_mutual,
-                guarded=guarded,
-            )
+        links = partial(Links.of, fold_of=fold_of, guarded=guarded)
 
         earlier, later = find_steps(searches, query >= 0)
-        steps = links((query[earlier], query[later]), earlier, queries, queries, is_mutual=True)
+        steps = links(
+            (query[earlier], query[later]), voter[earlier], (queries, queries), is_mutual=True
+        )
         ordered = searches.time[earlier] < searches.time[later]
         earlier, later = earlier[ordered], later[ordered]
         cases = query[earlier], query[later], fold_of[voter[earlier]]
@@ -148,27 +149,37 @@ class Paths(NamedTuple):
         earlier, later = find_steps(searches, (query >= 0) | (item != ABSENT))
         usable = (item[earlier] != ABSENT) & (query[later] >= 0)
         earlier, later = earlier[usable], later[usable]
-        onward = links((item[earlier], query[later]), earlier, items, queries, is_mutual=False)
+        onward = links(
+            (item[earlier], query[later]), voter[earlier], (items, queries), is_mutual=False
+        )
         earlier, later = _click_pairs(searches)
-        together = links((item[earlier], item[later]), earlier, items, items, is_mutual=True)
+        together = links(
+            (item[earlier], item[later]), voter[earlier], (items, items), is_mutual=True
+        )
+        to_items = heaviest(_without_strays(row_shares(clicks)), _ITEMS_A_QUERY)
+        to_queries = _first(row_shares(clicks.T.tocsr()), _QUERIES_AN_ITEM, WIDTH)
+        clickers = clicks.sum(axis=0, dtype=np.float64)
+        numbered = _rows_where(to_items, numbers.last != NO_NUMBER)
+        mates = _shelf_mates(clicks, numbered.sum(axis=0) > 0, clickers * guarded, workers)
+        shelved = _through(numbered, mates, to_queries, workers).to_scipy(queries)
         return cls(
             steps,
             onward,
             together,
             None if neighbours is None else row_shares(_positive(neighbours.heads(WIDTH))),
-            heaviest(_without_strays(row_shares(clicks)), _ITEMS_A_QUERY),
-            Csr.of(heaviest(row_shares(clicks.T.tocsr()), _QUERIES_AN_ITEM))
-            .heads(WIDTH)
-            .to_scipy(queries),
+            to_items,
+            to_queries,
             searchers,
-            clicks.sum(axis=0, dtype=np.float64),
+            clickers,
             cases,
+            numbers,
+            numbers.shared(shelved),
         )
 
     def flows(
         self, queries: np.ndarray | slice, without: int, workers: Workers
-    ) -> tuple[Csr, Csr, Csr]:
-        """These queries' rows of the three flows: next, pooled next, and related items."""
+    ) -> tuple[Csr, Csr, Csr, Csr]:
+        """These queries' rows of the flows: next, pooled next, related items, and numbers."""
         direct = Csr.of(self.steps.shares(without, self.searchers, None)[queries]).heads(WIDTH)
         to_items = self.to_items[queries]
         onward = self.onward.shares(without, self.clickers, self.searchers)
@@ -176,17 +187,17 @@ class Paths(NamedTuple):
         related = self.together.shares(without, self.clickers, self.clickers)
         if self.neighbours is not None:
             related = (related + self.neighbours) / 2 if related.nnz else self.neighbours
-        reached = top_of_product(to_items, related, WIDTH, workers).to_scipy(related.shape[1])
-        return direct, pooled, top_of_product(reached, self.to_queries, WIDTH, workers)
+        by_items = _through(to_items, related, self.to_queries, workers)
+        shared = self.numbers.shared(by_items.to_scipy(len(self.searchers)), queries)
+        shared = _first(shared.maximum(self.shelved[queries]), NUMBERS_WIDTH, NUMBERS_WIDTH)
+        return direct, pooled, by_items, Csr.of(shared)
 
     def similar_items(self, workers: Workers) -> Csr:
         """Items that are clicked for the same queries, or by the same people."""
         count = self.to_items.shape[1]
         alike = top_of_product(self.to_queries, self.to_items, WIDTH + 1, workers).to_scipy(count)
         both = (alike + self.together.shares(NO_FOLD, self.clickers, self.clickers)) / 2
-        both.data[both.indices == row_of_entries(both.indptr)] = 0
-        both.eliminate_zeros()
-        return Csr.of(both)
+        return Csr.of(_where(both, both.indices != row_of_entries(both.indptr)))
 
 
 def find_steps(searches: Searches, usable: np.ndarray) -> Steps:
@@ -204,6 +215,47 @@ def find_steps(searches: Searches, usable: np.ndarray) -> Steps:
         earlier.append(rows[moved])
         later.append(rows[moved + reach])
     return Steps(np.concatenate(earlier), np.concatenate(later))
+
+
+def _through(to_items: csr_array, links: csr_array, to_queries: csr_array, workers: Workers) -> Csr:
+    """From queries to their items, on to linked items, and back to queries."""
+    reached = top_of_product(to_items, links, WIDTH, workers).to_scipy(links.shape[1])
+    return top_of_product(reached, to_queries, WIDTH, workers)
+
+
+def _shelf_mates(
+    clicks: csr_array, wanted: np.ndarray, crowds: np.ndarray, workers: Workers
+) -> csr_array:
+    """The pairs of wanted items where each is often found under the other's queries, or shelves.
+
+    A broad query joins any item to the bestsellers, but not the bestsellers to it.
+    """
+    shelves = _first(row_shares(clicks), _ITEMS_A_SHELF, _ITEMS_A_SHELF)
+    found = top_of_product(
+        _rows_where(row_shares(clicks.T.tocsr()), wanted), shelves, WIDTH + 1, workers
+    )
+    item, other = row_of_entries(found.indptr), found.indices
+    # A few accounts can make a shelf, so it must promote nothing obscure.
+    kept = (item != other) & (crowds[other] >= WELL_KNOWN * crowds[item])
+    one_way = found.to_scipy()
+    onward = from_entries(found.values[kept], item[kept], other[kept], one_way.shape)
+    return onward.minimum(one_way.T.tocsr())
+
+
+def _first(matrix: csr_array, count: int, most: int) -> csr_array:
+    """Each row's largest `count` entries and their equals, but no more than `most`."""
+    return Csr.of(heaviest(matrix, count)).heads(most).to_scipy(matrix.shape[1])
+
+
+def _rows_where(matrix: csr_array, wanted: np.ndarray) -> csr_array:
+    return _where(matrix, wanted[row_of_entries(matrix.indptr)])
+
+
+def _where(matrix: csr_array, wanted: np.ndarray) -> csr_array:
+    """Only the wanted entries."""
+    kept = with_values(matrix, matrix.data * wanted).copy()
+    kept.eliminate_zeros()
+    return kept
 
 
 def _click_pairs(searches: Searches) -> Steps:
@@ -231,13 +283,8 @@ def _folds(searches: Searches) -> np.ndarray:
 def _without_strays(shares: csr_array) -> csr_array:
     """A few accounts' clicks under a much searched query must not lead on from their item."""
     usual = shares.max(axis=1).toarray()[row_of_entries(shares.indptr)] if shares.nnz else 0
-    kept = with_values(shares, shares.data * (shares.data >= _STRAY * usual)).copy()
-    kept.eliminate_zeros()
-    return kept
+    return _where(shares, shares.data >= _STRAY * usual)
 
 
 def _positive(graph: Csr) -> csr_array:
-    matrix = graph.to_scipy()
-    matrix = with_values(matrix, matrix.data.clip(0))
-    matrix.eliminate_zeros()
-    return matrix
+    return _where(graph.to_scipy(), graph.values > 0)

@@ -12,7 +12,6 @@ import numpy as np
 
 from recsim.arrays.sorting import group, run_starts
 from recsim.config.queries import QuerySettings
-from recsim.data.searches import SearchLog
 from recsim.queries.arrays import from_entries, heaviest, row_shares
 from recsim.queries.log.tally import Rows, freshness
 from recsim.queries.text.wording import Bags, is_minor
@@ -37,14 +36,13 @@ class Clicks(NamedTuple):
 
 
 def count_clicks(
-    rows: Rows, log: SearchLog, shape: tuple[int, int], settings: QuerySettings
+    rows: Rows, item: np.ndarray, time: np.ndarray, shape: tuple[int, int], settings: QuerySettings
 ) -> Clicks:
-    """`rows.query` and `log.item` are positions, negative for a query held back or for no click."""
-    item = log.item
+    """`rows.query` and `item` are positions, negative for a query held back or for no click."""
     clicked = np.flatnonzero((rows.query >= 0) & (item >= 0))
     by_click = group(rows.query[clicked], rows.voter[clicked], item[clicked])
     # Which item a query means changes sooner than what is searched for.
-    recency = freshness(by_click.reduce(np.maximum, log.time[clicked]), settings.half_life_days / 2)
+    recency = freshness(by_click.reduce(np.maximum, time[clicked]), settings.half_life_days / 2)
     clicked = clicked[by_click.firsts()]
     query, voter, item = rows.query[clicked], rows.voter[clicked], item[clicked]
     vote = np.cumsum(run_starts(query, voter))
@@ -97,9 +95,11 @@ def own_words(typed: Bags, alike: csr_array, phrases: Bags, is_head: np.ndarray)
     return unit_rows(tfidf(counts) @ spread).astype(np.float32)
 
 
-def number_phrases(query_words: list[str]) -> list[str]:
-    """Each pair of neighbouring words that has a number or a lone letter in it."""
-    return [f"{a} {b}" for a, b in pairwise(query_words) if is_minor(a) or is_minor(b)]
+def number_phrases(query_words: list[str], minor: set[str]) -> list[str]:
+    """Each pair of neighbouring words that has a `minor` one in it: a number or a lone letter."""
+    if minor.isdisjoint(query_words):
+        return []
+    return [f"{a} {b}" for a, b in pairwise(query_words) if a in minor or b in minor]
 
 
 def _words_of_block(matrices: tuple[csr_array, csr_array], start: int) -> csr_array:

@@ -17,7 +17,7 @@ from recsim.arrays.top_k import best_of, packed
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.config.queries import QuerySettings
 from recsim.queries.arrays import bisect, from_entries
-from recsim.queries.evidence.links import WIDTH
+from recsim.queries.evidence.links import NUMBERS_WIDTH, WIDTH
 from recsim.queries.ranking import backing_for
 from recsim.runtime.compiled import bare_kernel
 from recsim.runtime.simd import prefetch
@@ -26,9 +26,9 @@ from recsim.runtime.workers import Workers
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# The signals: three cosines, then the three flows.
+# The signals: three cosines, then the four flows.
 CLICKS, TITLES, WORDS = range(COSINES := 3)
-SIGNALS = 6
+SIGNALS = 7
 # Under these, a signal is noise: a stray click, or a brand that two titles share.
 FLOORS = np.array([0.02, 0.1, 0.05])
 LEAST_FLOW = 0.002
@@ -42,7 +42,7 @@ SAME_WORDS, SAME_ITEMS, ENOUGH_CLICKS = 0.95, 0.75, 10
 
 _PAIRS_PER_BLOCK = 100_000
 
-Flows = tuple[Csr, Csr, Csr]
+Flows = tuple[Csr, Csr, Csr, Csr]
 
 
 class QueryVectors(NamedTuple):
@@ -104,7 +104,9 @@ class Candidates(NamedTuple):
             wanted = NeighbourSettings(measure="cosine", k=width, shrinkage=0)
             matrix = _for_search(vectors.rows, vectors.ends.item(-1), place_of)
             nearest = find_neighbours(matrix, wanted, workers)
-        return cls(vectors, nearest, query_at, place_of, popularity, width + 3 * WIDTH)
+        return cls(
+            vectors, nearest, query_at, place_of, popularity, width + 3 * WIDTH + NUMBERS_WIDTH
+        )
 
     def compare(
         self, queries: np.ndarray, flows: Flows, first: int = 0
@@ -195,6 +197,9 @@ def _best_of_block(choice: _Choice, block: range) -> tuple[np.ndarray, ...]:
     candidates, flows, gains, clicks, searchers, weight, k = choice
     queries = np.arange(block.start, block.stop)
     others, signals = candidates.compare(queries, flows, block.start)
+    # The kinds of candidate overlap, so the last slots are seldom used. One may hold query 0.
+    used = max(np.flatnonzero(others.any(axis=0)).max(initial=0) + 2, k, MOST_ALIKE)
+    others, signals = others[:, :used], signals[:, :used]
     by_clicks, by_titles, by_words = (signals[:, :, at] for at in (CLICKS, TITLES, WORDS))
     alike = best_of(packed(by_clicks + by_titles + by_words, others), MOST_ALIKE)
 

@@ -22,25 +22,19 @@ FEWEST_RECENT, MOST_RECENT = 3, 10
 
 def shown_queries(
     tally: Tally, settings: QuerySettings, blocked: frozenset[str]
-) -> tuple[np.ndarray, dict[str, int]]:
-    """The queries that pass every guard, and how many each guard held back."""
+) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
+    """The queries that pass every guard, those with just too few users, and the guards' counts."""
     used = tally.votes > 0
     too_few = used & (tally.people < settings.min_users)
     fruitless = used & ~too_few & _finds_nothing(tally.searches, len(tally.texts))
     held = {"few_users": int(too_few.sum()), "no_results": int(fruitless.sum())}
     held |= {"personal": 0, "unfit": 0, "blocked": 0}
-    block_list, shown = BlockList.of(blocked), []
-    for position in np.flatnonzero(used & ~too_few & ~fruitless).tolist():
-        text = visible(tally.texts[position])
-        if looks_personal(text):
-            held["personal"] += 1
-        elif is_unfit(text):
-            held["unfit"] += 1
-        elif blocked and block_list.covers(text):
-            held["blocked"] += 1
-        else:
-            shown.append(position)
-    return np.array(shown, np.int32), held
+    block_list, passes = BlockList.of(blocked), used & ~fruitless
+    for position in np.flatnonzero(passes).tolist():
+        if reason := _objection(visible(tally.texts[position]), block_list):
+            passes[position] = False
+            held[reason] += not too_few[position]
+    return np.flatnonzero(passes & ~too_few), np.flatnonzero(passes & too_few), held
 
 
 def shown_spellings(log: SearchLog, tally: Tally, shown: np.ndarray, min_users: int) -> list[str]:
@@ -83,6 +77,14 @@ def notes_on(summary: dict[str, Any], settings: QuerySettings, log: SearchLog) -
     if held["few_users"] and (advice := _advice(settings, log)):
         notes.append(advice)
     return notes
+
+
+def _objection(text: str, block_list: BlockList) -> str | None:
+    if looks_personal(text):
+        return "personal"
+    if is_unfit(text):
+        return "unfit"
+    return "blocked" if block_list.keys and block_list.covers(text) else None
 
 
 def _advice(settings: QuerySettings, log: SearchLog) -> str | None:

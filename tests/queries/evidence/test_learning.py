@@ -38,8 +38,10 @@ def shop(then):
 def test_the_weights_follow_where_the_logs_searchers_go():
     refining, rewording = build(shop(then=1)).summary, build(shop(then=2)).summary
     assert refining["learned_from"] == rewording["learned_from"] == 240
-    assert refining["weights"]["words"] > refining["weights"]["clicks"]
-    assert rewording["weights"]["words"] < rewording["weights"]["clicks"]
+    after_refining, after_rewording = (
+        each["weights"]["clicks"] / each["weights"]["words"] for each in (refining, rewording)
+    )
+    assert after_refining < 1 / 8 < after_rewording  # That is where they start.
 
 
 def test_a_small_log_learns_nothing_and_still_suggests():

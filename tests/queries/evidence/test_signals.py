@@ -98,7 +98,7 @@ def _brute_force(related):
     blocks = np.split(signals.matrix().toarray().astype(float), signals.ends[:-1], axis=1)
     parts = [block @ block.T for block in blocks]
     parts += [flow.to_scipy().toarray() for flow in related.flows]
-    floors = [*FLOORS * signals.weights, *[LEAST_FLOW] * 3]
+    floors = [*FLOORS * signals.weights, *[LEAST_FLOW] * 4]
     total = sum(
         gain * part * (part >= floor)
         for gain, part, floor in zip(related.gains, parts, floors, strict=True)
@@ -187,5 +187,5 @@ def test_an_item_with_a_count_of_zero_was_not_clicked(named):
     rows += searched("mug", "A", count=0) + searched("tarp", "B", count=0)
     related = build([row if named else row | {"user": None} for row in rows], min_users=0)
     assert ids(related, "tent", support_weight=1) == ["tarp"]
-    assert related.explain("tent", "tarp").clicks == pytest.approx(1 / 3)  # Words are the rest.
+    assert related.explain("tent", "tarp").clicks == pytest.approx(1 / 9)  # Words are the rest.
     assert np.isfinite(related.traits.support).all()
