@@ -132,7 +132,7 @@ def fit_related(
     item = np.append(items.positions(log.item_keys), np.int32(ABSENT))[log.item]
     item[log.count == 0] = ABSENT  # It was shown, and clicked 0 times.
     titled = _meanwhile(workers, lambda: Bags.of_titles(titles or []))
-    shown, searches = _read(replace(log, item=item), len(items), settings, blocked)
+    shown, searches = _read(replace(log, item=item), len(items), settings, blocked, workers)
     stands_for = shown.head
     searchers = (shown.votes[stands_for] * (settings.min_users > 1)).astype(np.float32)
     clicks = shown.clicks.linking
@@ -223,7 +223,7 @@ def _meanwhile(workers: Workers, job: Callable[[], Result]) -> Callable[[], Resu
 
 
 def _read(
-    log: SearchLog, items: int, settings: QuerySettings, blocked: frozenset[str]
+    log: SearchLog, items: int, settings: QuerySettings, blocked: frozenset[str], workers: Workers
 ) -> tuple[_Shown, Searches]:
     """No text of a query that is held back gets past this function."""
     counted = tally(log, settings)
@@ -247,6 +247,9 @@ def _read(
 
     votes = counted.votes[shown]
     head = find_families(texts, words, key_of, votes, own_clicks)
+    # These need little of the interpreter, which the spellings and the rare words keep busy.
+    clicks = _meanwhile(workers, partial(clicks_of, head))
+    searched = _meanwhile(workers, lambda: positions(head)[counted.searches.query])
 
     def pooled(values: np.ndarray) -> np.ndarray:
         return np.bincount(head, values, len(shown))
@@ -269,11 +272,11 @@ def _read(
         votes=pooled(votes),
         fresh_votes=pooled(counted.fresh_votes[shown]),
         support=pooled(votes * counted.support[shown]) / pooled(votes).clip(1),
-        clicks=clicks_of(head),
         rare_words=RareWords.of(log, counted, rare, items, settings),
+        clicks=clicks(),
         summary=summary,
     )
-    return found, counted.searches._replace(query=positions(head)[counted.searches.query])
+    return found, counted.searches._replace(query=searched())
 
 
 def _popularity(fresh_votes: np.ndarray, votes: np.ndarray) -> np.ndarray:
