@@ -16,7 +16,7 @@ from recsim.sources.blend import summary
 from recsim.sources.blend.cases import Cases, hold_out_any, hold_out_newest, is_ordered
 from recsim.sources.blend.examples import Examples, examples_of
 from recsim.sources.blend.learning import learn, shares_of
-from recsim.sources.blend.neighbourhoods import Neighbourhoods, by_content_where
+from recsim.sources.blend.neighbourhoods import Neighbourhoods
 from recsim.sources.blend.scorer import Blend, blend_of
 from recsim.sources.blend.traits import ItemTally, tally
 from recsim.sources.blend.weights import Weights, priors
@@ -67,13 +67,10 @@ def fit_blend(data: Training) -> Content:
                 if lesson.shares.get(name, 1) >= _LEAST_SHARE or name == "content"
             ]
             graphs, similar = built.stacked(names[at] for at in kept), built.similar(settings.k)
-            is_new = built.counts == 0
             del built
             counted = tally(activity, size, goal, ordered).mixing(lesson.spans)
             served = weights._replace(mixture=weights.mixture[:, kept])
             blend = blend_of(served, graphs, counted, goal, k, data.workers)
-            if content is not None and is_new.any():
-                blend["channels"] = by_content_where(is_new, blend["channels"], content)
             demand = lesson.spans @ counted.demand
         learned = summary.in_words(
             weights, lesson.shares, lesson.cases, blend, sample, data.core.kinds, ordered

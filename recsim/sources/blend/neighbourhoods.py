@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsim.arrays.csr import Csr, indptr_of, row_of_entries
+from recsim.arrays.csr import Csr, indptr_of
 from recsim.config.items import ItemSettings
 from recsim.config.neighbourhood import NeighbourSettings
 from recsim.data.activity import POSITIVE, Activity, count_kinds, drawn
 from recsim.neighbourhood.blockwise import best_in_pairs, block_bounds, by_column, neighbours_among
-from recsim.neighbourhood.kernels.passes import taken
 from recsim.neighbourhood.moments import FAR, NEW_USER, Timelines
 from recsim.neighbourhood.overlap import without_overlap
 from recsim.neighbourhood.products import largest_of_product, two_hops
@@ -105,24 +104,6 @@ class Neighbourhoods:
         settings = ItemSettings(a=_A, k=self.width(100), **shape)
         terms = (self.counts + float(_PRIOR)) ** -_B
         return self.timelines.neighbours(terms, settings, self.workers)
-
-
-def by_content_where(is_new: np.ndarray, channels: Csr, content: Csr) -> Csr:
-    """An item without history leads to those like it, as strongly as others lead to their best.
-
-    Weights that were learned on the other items would leave its one neighbourhood unheard.
-    """
-    size, lengths = len(is_new), channels.lengths()
-    rows, tops = row_of_entries(content.indptr), channels.heads(1).sums()
-    shares = (content.values / content.values[content.indptr[rows]]) ** 2
-    parts, picks = [channels], np.arange(len(lengths)).reshape(-1, size)
-    for own in picks:
-        known = tops[own][~is_new & (lengths[own] > 0)]
-        lead = np.float32(np.median(known) if len(known) else 1)
-        own[is_new] = len(lengths) + (len(parts) - 1) * size + np.flatnonzero(is_new)
-        parts.append(content._replace(values=shares * lead))
-    indptr, items, scores = taken(stacked(parts).unsigned(), picks.ravel(), Workers(1))
-    return Csr(indptr.view(np.int64), items.view(np.int32), scores)
 
 
 def _matrix(n_items: int, activity: Activity) -> csr_array:

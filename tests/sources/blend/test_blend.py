@@ -139,17 +139,6 @@ def test_an_item_with_no_history_is_reached_by_its_content():
     assert "N" in ids(entries)
 
 
-def test_an_item_with_no_history_leads_to_its_like_and_not_to_bestsellers():
-    walks = walkers()
-    items = [(item, f"thing{item}") for item in walks.item.unique()]
-    items += [(-1, "striped enamel mug"), (-2, "spotted enamel mug")]
-    model = recsim.fit(walks, {"users": False}, items=items)
-    (best,) = model.recommend(history=[-1], n=1)
-    (reason,) = model.explain(None, -2, history=[-1])
-    assert (best.id, reason.id, reason.score) == (-2, -1, pytest.approx(best.score))
-    assert best.score > model.recommend(history=[walks.item[0]], n=10)[-1].score
-
-
 def test_a_few_new_accounts_cannot_plant_a_similar_item():
     random = np.random.default_rng(0)
     rows = [(user, "hit", None, START + user * HOUR) for user in range(1_100)]
