@@ -142,7 +142,8 @@ def _run(
         check(parts, info)
         with stage("publishing"):
             build = builds.publish(database, pieces, archive.FORMAT, revision, info, name)
-    log.info("Published build %s. Feedback: %s", build.id, info["feedback_description"])
+    reading = "" if info["feedback"] == "events" else f" Feedback: {info['feedback_description']}"
+    log.info("Published build %s.%s", build.id, reading)
     return build
 
 

@@ -35,7 +35,7 @@ _EXIT_CODES: dict[type[Exception], int] = {
 }
 
 app = typer.Typer(
-    help="A recommender engine: import ratings, rebuild, and ask.",
+    help="A recommender engine: import orders, events or ratings, then rebuild, and ask.",
     no_args_is_help=True,
     add_completion=False,
     # Rich's help takes longer to import than everything else here.

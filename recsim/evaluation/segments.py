@@ -100,14 +100,20 @@ def _most_typical_first(vectors: csr_array, labels: np.ndarray, k: int) -> list[
 
 
 def _item_vectors(view: BuildView) -> tuple[csr_array, list[Any]]:
-    """Each item's neighbours, and itself. Content stands in where ratings give none."""
+    """Each item's neighbours, and itself. Content stands in where ratings give none.
+
+    Items that were added since the build take no part.
+    """
     parts = view.parts
     links = _nearest_links(parts.item_neighbours.neighbours)
     if content := parts.built.get("content"):
         is_cold = np.diff(links.indptr) == 0
         links = links + diags_array(is_cold, dtype=np.float32) @ _nearest_links(content.neighbours)
     shown = np.flatnonzero(view.shown)
-    return tfidf(links[shown]), parts.items.ids(shown.tolist())
+    products = view.products_of(shown)
+    is_built = products < len(parts.items)
+    shown, products = shown[is_built], products[is_built]
+    return tfidf(links[products]), list(map(view.item_id, shown.tolist()))
 
 
 def _nearest_links(graph: Csr) -> csr_array:

@@ -91,3 +91,19 @@ def test_wrong_arguments_say_what_to_do(model):
         segments(RATINGS)
     with pytest.raises(recsim.InputError, match="by cosine"):
         segments(model, measure="jaccard")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", [{}, {"catalogue": {"variants_by": "parent"}}])
+def test_segments_and_the_report_outlast_a_changing_catalogue(sqlite_store, tmp_path, config):
+    shop = recsim.demo.shop()
+    sqlite_store.add_events(shop.events[:3000])
+    sqlite_store.add_items(shop.items.assign(parent=shop.items.index // 2))
+    recsim.rebuild(sqlite_store, config), recsim.rebuild(sqlite_store, config)
+    sqlite_store.add_items([{"item": "new", "title": "Light dome tent"}])
+    sqlite_store.hide_item("sku-1")
+    with recsim.Recommender(sqlite_store) as rec:
+        clustered = set(recsim.segments(rec, k=3).assignment["item"])
+    assert clustered == set(shop.items["item"]) - {"sku-1"}
+    page = recsim.write_report(sqlite_store, tmp_path / "report.html").read_text()
+    assert any(title in page for title in shop.items["title"])

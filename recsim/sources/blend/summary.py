@@ -8,6 +8,7 @@ import numpy as np
 
 from recsim.arrays.csr import row_of_entries
 from recsim.data.activity import EVERY_KIND, POSITIVE, Activity, Kinds
+from recsim.data.events import REFUND
 from recsim.metrics.lists import estimate, ranking_metrics
 from recsim.metrics.splits import HeldOut
 from recsim.scoring.many import rank_many
@@ -71,12 +72,10 @@ def in_words(
     else:
         task = f"a user's next {goal}" if ordered else f"a {goal} from a user's others"
         parts = sorted(((share, MEANINGS[name]) for name, share in shares.items()), reverse=True)
-        listed = ", ".join(
-            f"{share:.0%} from {meaning}" for share, meaning in parts if share >= 0.05
-        )
+        listed = ", ".join(f"{meaning} ({share:.0%})" for share, meaning in parts if share >= 0.05)
         sentences = [
             f"Learned to predict {task}, from {cases:,} held-out cases.",
-            f"Scores come {listed}.",
+            f"Scores come mostly from these: {listed}.",
         ]
         if ordered:
             lift = 2 ** weights.factor[TRENDS].sum()
@@ -89,7 +88,8 @@ def in_words(
                 f'"{names[kind]}" {own:.1f}' for kind, own in zip(present, worth, strict=True)
             )
             sentences.append(f"In a history, the kinds of event count for: {listed}.")
-    again = [f'"{names[kind]}"' for kind in present if not blend["barred"] >> kind & 1]
+    offered = (kind for kind in present if not blend["barred"] >> kind & 1)
+    again = [f'"{names[kind]}"' for kind in offered if kind != REFUND]  # That one is a purchase.
     if again:
         return [*sentences, f"An item may be offered again after {', '.join(again)}."]
     return [*sentences, "No item is offered again."]
