@@ -17,6 +17,7 @@ NAMES = [
     "catalogue",
     "shop_lists",
     "web_shop",
+    "startup",
     "toolbox",
 ]
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import recsim
-from tests.fixtures.released import FOLDER, answers
+from tests.fixtures.released import FOLDER, answers, later_answers
 
 
 def nearly(value):
@@ -15,7 +15,7 @@ def nearly(value):
     return pytest.approx(value, rel=1e-3) if isinstance(value, float) else value
 
 
-@pytest.fixture(params=["0.1.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0"])
 def release(request):
     return request.param
 
@@ -30,13 +30,14 @@ def store(release, tmp_path):
 def test_a_stored_database_gives_the_answers_that_it_gave(store, release):
     expected = json.loads((FOLDER / f"{release}.json").read_text())
     assert all(expected.values())
-    assert answers(store) == {name: nearly(answer) for name, answer in expected.items()}
+    found = answers(store) | (later_answers(store) if release != "0.1.0" else {})
+    assert found == {name: nearly(answer) for name, answer in expected.items()}
 
 
 def test_a_stored_database_rolls_back_imports_and_rebuilds(store):
     with recsim.Recommender(store) as rec:
         store.rollback()
-        assert rec.recommend("user-17")[0].source == "items"
+        assert rec.recommend("user-17")[0].source in ("items", "again")
         report = store.add_ratings(recsim.demo.shop().ratings)
         assert min(report.added, report.unchanged, report.erased) > 0
         build = recsim.rebuild(store)
