@@ -14,6 +14,7 @@ from recsim.build.contents import BuildContents, item_numbers_section
 from recsim.build.fitting import fit_sections, prepare
 from recsim.build.preparing import training_of
 from recsim.config import Config, ConfigSource, load_config
+from recsim.data.histories import Histories
 from recsim.errors import BuildRefusedError, DatabaseError
 from recsim.ranking.exclusions import ExcludedPositions
 from recsim.runtime.cluster import Cluster, despite_deaths
@@ -37,6 +38,7 @@ class _Built(NamedTuple):
     pieces: Iterable[Any]  # Of its archive.
     revision: int  # The store's, when its data was read.
     events: int
+    sample: Histories
 
 
 def rebuild(
@@ -131,12 +133,14 @@ def _run(
     with builds.rebuild_lock(database), _then_pruning(database, config, name), ExitStack() as stack:
         with watching(record):
             if workers.dask is None:
-                parts, pieces, revision, events = _build(storage, config, workers)
+                parts, pieces, revision, events, sample = _build(storage, config, workers)
             else:
                 file = stack.enter_context(TemporaryFile())
-                parts, pieces, revision, events = _build_on_dask(storage, config, workers, file)
+                parts, pieces, revision, events, sample = _build_on_dask(
+                    storage, config, workers, file
+                )
         source = storage.as_configured(config.store).described()
-        info: Info = checking.describe(parts) | {"stages": seconds} | source
+        info: Info = checking.describe(parts, sample) | {"stages": seconds} | source
         if events:
             info["counts"]["events"] = events
         check(parts, info)
@@ -168,13 +172,15 @@ def _build(storage: Storage, config: Config, workers: Workers) -> _Built:
     revision, events = read.revision, len(read.events or ())
     del read  # The event log is a third of the job's memory, and is needed no more.
     parts = BuildContents(_sections(storage, training))
-    return _Built(parts, archive.pack(parts.sections), revision, events)
+    return _Built(
+        parts, archive.pack(parts.sections), revision, events, checking.sampled_histories(training)
+    )
 
 
 def _build_on_dask(storage: Storage, config: Config, workers: Workers, file: IO[bytes]) -> _Built:
     """The build goes to a file piece by piece, and from there to the store."""
 
-    def attempt(cluster: Cluster) -> tuple[int, int]:
+    def attempt(cluster: Cluster) -> tuple[int, int, Histories]:
         with stage("reading"):
             read = snapshot.scatter(storage, config, cluster)
         logs = read.catalogue, read.searches, read.blocked
@@ -184,19 +190,19 @@ def _build_on_dask(storage: Storage, config: Config, workers: Workers, file: IO[
             )
         revision, events = read.revision, read.everyone.events
         del read  # This frees the workers' copy of the rows as they were read.
-        sections = _sections(storage, training)
+        sections, sample = _sections(storage, training), checking.sampled_histories(training)
         del training
         with stage("collecting"):
             file.seek(0)
             file.writelines(archive.pack(sections))
             file.truncate()
-        return revision, events
+        return revision, events, sample
 
-    counts = despite_deaths(workers.dask, attempt)
+    facts = despite_deaths(workers.dask, attempt)
     mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     file.seek(0)
     pieces = iter(partial(file.read, 1 << 20), b"")  # Through the map, all would end up in memory.
-    return _Built(BuildContents(archive.unpack(mapped, "The build", check=False)), pieces, *counts)
+    return _Built(BuildContents(archive.unpack(mapped, "The build", check=False)), pieces, *facts)
 
 
 def _sections(storage: Storage, training: Training) -> list[StoredSection]:

@@ -141,3 +141,14 @@ def test_purge_reads_the_table_that_the_build_came_from_and_keeps_builds_if_that
     with pytest.raises(recsim.BuildRefusedError, match="0 ratings, where 3 should be left"):
         recsim.purge(sqlite_store)
     assert live_id(sqlite_store) == purged.id
+
+
+def test_a_shops_first_reviews_do_not_stop_its_rebuilds(sqlite_store):
+    sqlite_store.add_events([("ann", "tent", "view"), ("bob", "tent", "purchase")])
+    kinds = [recsim.rebuild(sqlite_store).info["feedback"]]
+    for user, stars in ("ann", 2), ("bob", 5):
+        sqlite_store.rate(user, "tent", stars)
+        kinds.append(recsim.rebuild(sqlite_store).info["feedback"])
+    assert (kinds[0], kinds[-1]) == ("events", "stars")
+    with pytest.raises(recsim.InputError, match="call rate"):
+        sqlite_store.track("ann", "tent", 5)

@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from recsim.arrays.csr import Csr
 from recsim.build import archive
 from recsim.build.contents import BuildContents
 from recsim.config import Config
+from recsim.data.histories import Histories
 from recsim.data.vocabulary import UNKNOWN
+from recsim.runtime.shards import stacked
 from recsim.scoring.many import rank_many
+from recsim.sources.protocol import Training
 
 Info = dict[str, Any]
 
@@ -18,7 +22,22 @@ _SAMPLED_USERS, _LEAST_USERS = 1_000, 100
 _MAY_HOLD_NAN = ("core.history_values", "attributes.")  # There, it means "none".
 
 
-def describe(parts: BuildContents) -> Info:
+def sampled_histories(data: Training) -> Histories:
+    """Taken from the shards: scattered reads of a mapped build would load most of it."""
+    users = np.flatnonzero(np.diff(data.core.histories.indptr))
+    is_chosen = np.zeros(len(data.core.users), bool)
+    is_chosen[users[data.lots[users].argsort()[:_SAMPLED_USERS]]] = True
+    masks = data.histories.split(is_chosen)
+    samples = list(
+        data.histories.map(lambda own, mask: own.take(np.flatnonzero(mask)), masks).each()
+    )
+    indptr, items, levels = stacked([Csr(own.indptr, own.items, own.levels) for own in samples])
+    return Histories(
+        indptr, items, levels, None, stacked([own.activity for own in samples]).locked()
+    ).locked()
+
+
+def describe(parts: BuildContents, sample: Histories) -> Info:
     counts = {
         "ratings": len(parts.histories.items),
         "users": len(parts.users),
@@ -31,7 +50,7 @@ def describe(parts: BuildContents) -> Info:
         "ranking": parts.item_neighbours.measure,
         "learned": parts.item_neighbours.learned,
         "accuracy": parts.item_neighbours.accuracy,
-        "lists": _spread_of_lists(parts),
+        "lists": _spread_of_lists(parts, sample),
         "feedback": parts.feedback.kind,
         "feedback_description": parts.feedback.describe(),
         "searches": parts.related and parts.related.summary,
@@ -40,12 +59,10 @@ def describe(parts: BuildContents) -> Info:
     }
 
 
-def _spread_of_lists(parts: BuildContents) -> Info | None:
+def _spread_of_lists(parts: BuildContents, sample: Histories) -> Info | None:
     """How varied a sample of users' top tens are."""
-    users = np.flatnonzero(np.diff(parts.histories.indptr))
-    if not len(users):
+    if not len(sample.items):
         return None
-    sample = parts.histories.take(users[parts.users.lots()[users].argsort()[:_SAMPLED_USERS]])
     many, everything = parts.item_neighbours.terms_of_many(sample), np.ones(len(parts.items), bool)
     lists = rank_many(
         many, (sample.indptr, sample.items), parts.popularity[1:], everything, 10
@@ -103,7 +120,9 @@ def problems(parts: BuildContents, new: Info, live: Info | None, config: Config)
             yield f"The build has {now:,} {what}, and the live one has {before:,}."
     yield from _collapses(new, live, config)
     inferred = config.feedback == "auto" and live["counts"]["ratings"] and new["counts"]["ratings"]
-    if inferred and new["feedback"] != live["feedback"]:
+    # Beside events, the first few reviews may look like anything.
+    is_settled = live["feedback"] == "stars" or "events" not in live["counts"]
+    if inferred and is_settled and new["feedback"] != live["feedback"]:
         yield (
             f"The feedback now looks like {new['feedback']}, and was {live['feedback']} in the "
             "live build. `feedback` in the config settles which it is."

@@ -114,6 +114,8 @@ def where_of(rules: list[str] | None) -> dict[str, Any]:
                 given |= json.loads(rule)
             except ValueError as error:
                 raise InputError(f"--where {rule}: this is not JSON: {error}") from None
+        elif "=" not in rule:
+            raise InputError(f"--where {rule}: write it with =, !=, <= or >=, as in price<=50.")
         else:
             name, value = pair_of(rule, "--where")
             if name.endswith(("<", ">")):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -89,9 +89,7 @@ def newest(activity: Shards[Activity], most: int, kinds: int, since: int = UNTIM
     """About so many of the rows of these kinds, in this process."""
 
     def chosen(since: int) -> Shards[np.ndarray]:
-        return activity.map(
-            lambda own: np.flatnonzero(own.has_kind(kinds) & (own.seconds >= since))
-        )
+        return activity.map(partial(_rows_since, since, kinds))
 
     if (count := (rows := chosen(since)).total(len)) > most:
         sample = activity.map(lambda own, rows: own.seconds[rows], rows).sampled(_SAMPLE)
@@ -100,6 +98,13 @@ def newest(activity: Shards[Activity], most: int, kinds: int, since: int = UNTIM
     counts = np.array(list(rows.map(len).each()))
     skipped = activity.beside((counts.sum() - 2 * most - counts.cumsum() + counts).clip(0).tolist())
     return activity.map(lambda own, rows, skip: own.at(rows[skip:]), rows, skipped).gathered()
+
+
+def _rows_since(since: int, kinds: int, activity: Activity) -> np.ndarray:
+    if since == UNTIMED:
+        return np.flatnonzero(activity.has_kind(kinds))
+    rows = np.flatnonzero(activity.seconds >= since)
+    return rows[kinds >> activity.kinds[rows].astype(np.int32) & 1 == 1]
 
 
 def drawn(activity: Shards[Activity], chosen: np.ndarray) -> Activity:

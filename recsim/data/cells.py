@@ -63,6 +63,8 @@ def checked_event(
     >>> checked_event(None, -2, "$9.50", has_order=True)
     ('refund', 2.0, 9.5)
     """
+    if isinstance(type_, int | float):
+        raise InputError(f'type: {type_} is no word, such as "view". To store a rating, call rate.')
     units, cost = _checked("quantity", quantity, amount_in), _checked("price", price, amount_in)
     bought = has_order or not (math.isnan(units) and math.isnan(cost))
     name = event_type(_checked("type", type_, type_in), bought, units < 0)

@@ -64,9 +64,9 @@ def reranked(
 
 
 def _is_open(view: BuildView, key: str, denied: list[str] | None, where: Where) -> bool:
-    """Whether an unknown id passes the filters, and has not been withdrawn."""
+    """Whether an unknown id passes the filters, and is neither hidden nor erased."""
     exclusions, erased = view.exclusions, view.exclusions.erased_items
-    if exclusions.only_listed or key in exclusions.hidden or key in (denied or ()):
+    if key in exclusions.hidden or key in (denied or ()):
         return False
     # It has no attributes to meet a condition with.
     passes = not where or all(condition.is_negated for condition in conditions_of(where))

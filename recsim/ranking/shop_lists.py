@@ -139,7 +139,7 @@ class ShopQuestions(Questions):
         """Search results or a category's items, in the best order for a user or a `history`.
 
         What `recommend` would not offer follows in the given order, with the source "given".
-        Only a hidden item, `deny` and `where` take an id out.
+        Only a hidden or withdrawn item, `deny` and `where` take an id out.
 
         >>> [entry.id for entry in recsim.fit(ratings).rerank("cy", ["new", "lamp", "stove"])]
         ['stove', 'lamp', 'new']

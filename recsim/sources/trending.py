@@ -19,7 +19,7 @@ from recsim.data.activity import (
 from recsim.data.baskets import DAY
 from recsim.data.events import CART, PURCHASE, REFUND, REMOVE_FROM_CART, WISHLIST, type_named
 from recsim.data.ratings import LikedRatings
-from recsim.runtime.compiled import read_only
+from recsim.runtime.compiled import kernel, read_only
 from recsim.scoring.terms import Terms
 from recsim.sources.protocol import Content, Core, Part, Training
 
@@ -75,10 +75,21 @@ def fit(data: Training) -> Content | None:
 
 def _as_activity(rows: LikedRatings) -> Activity:
     """In no order. A dislike gets a kind that is worth nothing."""
-    ratings, kinds = rows.ratings, np.where(rows.liked, np.uint8(RATED), np.uint8(REFUND))
-    seconds = ratings.all_times() // 1_000_000
-    seconds = seconds.clip(UNTIMED, 2**32 - 1, out=seconds).astype(np.uint32)
+    ratings = rows.ratings
+    kinds, seconds = np.empty(len(ratings), np.uint8), np.zeros(len(ratings), np.uint32)
+    if ratings.times is not None:
+        _convert(ratings.times, rows.liked, kinds, seconds)
     return Activity(ratings.indptr, ratings.indices, kinds, seconds)
+
+
+@kernel
+def _convert(times: np.ndarray, liked: np.ndarray, kinds: np.ndarray, seconds: np.ndarray) -> None:
+    # NumPy would make two copies of the times, at 64 bits.
+    for at in range(len(times)):
+        kinds[at] = RATED if liked[at] else REFUND
+        seconds[at] = min(
+            np.uint64(max(times[at], 0)) // np.uint64(1_000_000), np.uint64(2**32 - 1)
+        )
 
 
 def _worth(data: Training) -> np.ndarray:

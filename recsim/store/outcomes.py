@@ -90,8 +90,10 @@ def _deeds(storage: Storage, experiment: Experiment, feedback: Feedback) -> pd.D
 
 
 def _goal(parts: BuildContents, positive: pd.DataFrame) -> str | None:
-    if wanted := parts.settings.get("events", {}).get("goal"):
-        return type_named(wanted)
+    """As in the build, a type that nobody has heard of is no goal."""
+    wanted = type_named(parts.settings.get("events", {}).get("goal") or "")
+    if wanted in (*parts.kinds.names(), *parts.kinds.own_types, *positive["type"].unique()):
+        return wanted
     sells = (parts.histories.activity.kinds == PURCHASE).any() or (
         positive["type"] == "purchase"
     ).any()

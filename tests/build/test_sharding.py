@@ -51,8 +51,8 @@ def shop():
 def assert_same_builds(store, config, client):
     builds = [recsim.rebuild(store, config, force=True, dask=dask) for dask in (None, client)]
     local, remote = (load_build(database_of(store), build)[0].sections for build in builds)
-    assert builds[1].info["counts"] == builds[0].info["counts"]
-    assert builds[1].info["notes"] == builds[0].info["notes"]
+    for key in "counts", "notes", "lists":
+        assert builds[1].info[key] == builds[0].info[key]
     arrays = zip(archive.arrays_in(local), archive.arrays_in(remote), strict=True)
     for (name, ours), (other_name, theirs) in arrays:
         assert (name, ours.dtype) == (other_name, theirs.dtype)

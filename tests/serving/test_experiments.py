@@ -273,3 +273,12 @@ def test_the_status_counts_requests_fallbacks_and_stale_histories(sqlite_store):
         rec.recommend("cy")
         status = rec.status()
     assert (status.requests, status.fallbacks, status.stale_histories) == (4, 1, 1)
+
+
+@pytest.mark.parametrize(("goal", "conversion"), [("purchse", 1), ("AddToCart", 0)])
+def test_the_goal_is_the_builds_and_a_misspelt_one_is_passed_over(sqlite_store, goal, conversion):
+    recsim.rebuild(with_trial(sqlite_store), JACCARD | {"events": {"goal": goal}})
+    with recsim.Recommender(sqlite_store) as rec:
+        rec.recommend("cy", placement="home")
+    sqlite_store.track("cy", "stove", "purchase")
+    assert sqlite_store.experiment_results("trial")["conversion"].max() == conversion

@@ -98,11 +98,11 @@ class RecordIndex:
 
         Divided by either record's weight, that is how like that record the other is.
         """
-        found = {
+        found = {  # A feature may be known, and yet be held by no record that counts.
             feature: postings
             for bag in profile.bags
             for feature in bag.values
-            if (postings := postings_of(feature)) is not None
+            if (postings := postings_of(feature)) is not None and len(postings[0])
         }
         records = _candidates([records for records, _ in found.values()], len(places))
         nearness = 1 - np.abs(places[records] - profile.places).clip(max=1)

@@ -155,3 +155,17 @@ def test_an_evaluation_scores_products():
     pooled = recsim.evaluate(None, config | BY_PARENT, items=VARIANTS, events=events)
     plain = recsim.evaluate(None, config, items=ITEMS, events=orders())
     assert pooled.metrics["recall"] == pytest.approx(plain.metrics["recall"], abs=0.05)
+
+
+def test_an_added_item_may_use_a_word_that_no_product_counts(sqlite_store):
+    items = [(f"p{n}{size}", f"P{n}", f"Tent model{n} {size}") for n in range(6) for size in "SM"]
+    sqlite_store.add_items(pd.DataFrame(items, columns=["item", "parent", "title"]))
+    sqlite_store.add_ratings([("ann", "p0S"), ("ann", "p1M")])
+    recsim.rebuild(sqlite_store, {"catalogue": {"variants_by": "parent"}})
+    sqlite_store.add_items([{"item": "new", "parent": "N", "title": "Tent model0 S M new"}])
+    with recsim.Recommender(sqlite_store) as rec:
+        assert rec.similar_items("new", 1)[0].id.startswith("p0")
+        sqlite_store.add_items(
+            pd.DataFrame(items[2:], columns=["item", "parent", "title"]), replace=True
+        )
+        assert ids(rec.rerank("stranger", ["unknown", "p0S", "p2S"])) == ["unknown", "p2S"]
