@@ -64,7 +64,8 @@ def training_of(
 
     guests, in_order = config.events.guests(), learns or everyone.events > 0
     settled = records.map(partial(_settle, kinds, clock, guests, within, in_order)).kept()
-    lots, used = settled.total(partial(_lots_and_items, len(items)))
+    lots = list(settled.map(attrgetter("found.lots")).each())
+    used = settled.total(partial(_items_in, len(items))) if catalogue else np.empty(0, bool)
     notes = list(
         oddities(everyone, records.joined(UserRecords.rows_by_user), used, catalogue, config)
     )
@@ -144,10 +145,10 @@ def _settle(
     return _Settled(found.without_first(len(ratings.users) - users), ids, users)
 
 
-def _lots_and_items(n_items: int, own: _Settled) -> tuple[list[np.ndarray], np.ndarray]:
+def _items_in(n_items: int, own: _Settled) -> np.ndarray:
     used = np.zeros(n_items, bool)
     used[own.found.pairs.items] = True
-    return [own.found.lots], used
+    return used
 
 
 def _orders(guests: frozenset[str], own: UserRecords, first_user: int) -> Baskets:
