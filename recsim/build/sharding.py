@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsim.arrays.sorting import sort_with_rows
+from recsim.build.coded import CodedTable, Columns, in_row_order
 from recsim.build.interactions import Ids, over_same_ids
 from recsim.build.population import Population, UserRecords
-from recsim.data.coded import CodedTable, Columns, in_row_order
 from recsim.data.events import EventLog, known_types_first
 from recsim.data.future import horizon, is_clock_right
 from recsim.data.ids import IdKind

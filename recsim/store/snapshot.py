@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from recsim.build.coded import CodedTable
 from recsim.data.catalogue import Catalogue
-from recsim.data.coded import CodedTable
 from recsim.data.events import EventLog
 from recsim.data.future import believable
 from recsim.data.ratings import Ratings, ratings_frame

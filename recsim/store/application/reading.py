@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from recsim.data.coded import CodedTable, Columns, in_row_order
+from recsim.build.coded import CodedTable, Columns, in_row_order
 from recsim.data.hashes import hashes_of
 from recsim.data.ids import IdKind
 from recsim.data.ratings import Ratings, ratings_from_columns

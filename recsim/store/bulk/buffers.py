@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from recsim.data.coded import Columns
+from recsim.build.coded import Columns
 from recsim.data.searches import ABSENT
 from recsim.runtime.cluster import Cluster
 from recsim.runtime.shards import Shards

@@ -3,7 +3,7 @@
 import numpy as np
 import sqlalchemy as sa
 
-from recsim.data.coded import CodedTable, Columns
+from recsim.build.coded import CodedTable, Columns
 from recsim.data.searches import ABSENT
 from recsim.runtime.cluster import Cluster
 from recsim.store import schema
