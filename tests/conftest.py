@@ -80,8 +80,9 @@ def store(database_url):
         yield store
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_client():
+    """Its scheduler's threads run in this process, and must not outlast the tests that need it."""
     with (
         local_cluster(2) as workers,
         pytest.importorskip("distributed").Client(workers, set_as_default=False) as client,

@@ -87,6 +87,7 @@ def test_a_hide_costs_the_same_after_many_erasures_and_blocks(sqlite_store, monk
 
     sqlite_store.add_ratings([*F, *((f"gone {number}", "E") for number in range(20_000))])
     recsim.rebuild(sqlite_store, COSINE | {"users": False})
+    monkeypatch.setattr(watcher, "_CHANGES_SECONDS", 60)  # The work is counted here, not timed.
     handled, look_up = [], Vocabulary.positions_of_fingerprints
     with recsim.Recommender(sqlite_store, timeout=0.1) as rec, ThreadPoolExecutor(8) as pool:
         sqlite_store.block_query(f"query {number}" for number in range(1000))
