@@ -1,8 +1,8 @@
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-fast lint bench clean
+.PHONY: demo test test-fast lint bench
 
 demo: $(VENV)/.has-report
 	$(BIN)/recsim demo --db demo.db
@@ -21,15 +21,12 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 bench: $(VENV)/.has-test $(VENV)/.has-peers
 	$(BIN)/python -m benchmarks $(ONLY)
 
-clean:
-	find recsim -name '*.nb[ic]' -delete
-
 # One stamp an extra, so that a target installs only what it needs, and only once.
 $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
-		"recsim needs Python 3.11 or newer. Name one: make PYTHON=python3.12 ...")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and \
+		"recsim needs Python 3.14 or newer. Name one: make PYTHON=python3.14 ...")'
 	$(PYTHON) -m venv $(VENV)

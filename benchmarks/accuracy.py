@@ -91,7 +91,7 @@ class Contest:
             top = np.argpartition(-found, self.task.n)[: self.task.n]
             return self.items[top[np.argsort(-found[top])]].tolist()
 
-        return scores(self.task, map(best, self.histories, self.barred))
+        return scores(self.task, map(best, self.histories, self.barred, strict=True))
 
     def simple(self) -> dict[str, dict[str, float]]:
         size = len(self.items)

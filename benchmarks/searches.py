@@ -127,7 +127,9 @@ def items() -> None:
 
     def precisions(search: Callable[[str], list]) -> pd.Series:
         filled = cache(lambda query: list(dict.fromkeys([*search(query), *popular]))[:5])
-        return pd.Series(map(reciprocal_rank, test["item"], map(filled, test["query"])), test.index)
+        return pd.Series(
+            map(reciprocal_rank, test["item"], map(filled, test["query"]), strict=True), test.index
+        )
 
     ours = precisions(lambda query: [entry.id for entry in model.items_for_query(query, 5)])
     theirs = precisions(lambda query: clicked.iloc[(known @ grams.transform([query]).T).argmax()])

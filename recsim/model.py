@@ -40,7 +40,7 @@ class Model(ShopQuestions):
             file.writelines(archive.pack(self.parts.sections))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Model":
+    def load(cls, path: str | os.PathLike[str]) -> Model:
         """Read a saved model into memory, and compile what its answers need.
 
         >>> recsim.fit(ratings).save("shop.recsim")

@@ -19,32 +19,32 @@ class Csr(NamedTuple):
     values: np.ndarray  # float32, unless its maker says otherwise
 
     @classmethod
-    def of(cls, matrix: Any) -> "Csr":
+    def of(cls, matrix: Any) -> Csr:
         """From SciPy's, with the indices of each row in order."""
         matrix.sort_indices()
         indices = matrix.indices.astype(np.int32, copy=False)
         return cls(matrix.indptr.astype(np.int64), indices, np.asarray(matrix.data, np.float32))
 
     @classmethod
-    def empty(cls, rows: int) -> "Csr":
+    def empty(cls, rows: int) -> Csr:
         return cls(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
     @classmethod
-    def identity(cls, size: int) -> "Csr":
+    def identity(cls, size: int) -> Csr:
         return cls(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size, np.float32))
 
-    def heads(self, count: int) -> "Csr":
+    def heads(self, count: int) -> Csr:
         """A copy of the first entries of each row."""
         indptr, kept = entries_of(self.indptr[:-1], np.minimum(self.lengths(), count))
         return Csr(indptr, self.indices[kept], self.values[kept])
 
-    def between(self, first: int, end: int) -> "Csr":
+    def between(self, first: int, end: int) -> Csr:
         """A copy of these rows."""
         span = slice(self.indptr.item(first), self.indptr.item(end))
         indptr = self.indptr[first : end + 1] - self.indptr[first]
         return Csr(indptr, self.indices[span].copy(), self.values[span].copy())
 
-    def without_diagonal(self) -> "Csr":
+    def without_diagonal(self) -> Csr:
         """The same entries, with those on the diagonal set to 0."""
         return self._replace(values=self.values * (self.indices != row_of_entries(self.indptr)))
 
@@ -62,7 +62,7 @@ class Csr(NamedTuple):
         sums[filled] = np.add.reduceat(self.values, self.indptr[:-1][filled], dtype=np.float64)
         return sums
 
-    def unsigned(self) -> "Csr":
+    def unsigned(self) -> Csr:
         """With indices that spare a kernel Numba's test for negative ones."""
         # Read-only or strided arrays would have the kernel compiled again.
         indices = np.require(self.indices, np.int32, ["C", "W"]).view(np.uint32)

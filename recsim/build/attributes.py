@@ -48,11 +48,11 @@ class Attribute:
     is_as_written: bool = False  # Version 1 of the section has values, and not their keys.
 
     @classmethod
-    def of(cls, cells: Cells) -> "Attribute":
+    def of(cls, cells: Cells) -> Attribute:
         return cls._of(len(cells), cells.rows, cells.codes, map(value_keys, cells.values))
 
     @classmethod
-    def of_keys(cls, held: Sequence[Values]) -> "Attribute":
+    def of_keys(cls, held: Sequence[Values]) -> Attribute:
         """From each item's value keys."""
         rows = np.arange(len(held), dtype=np.int32)
         return cls._of(len(held), rows, rows, held)
@@ -60,7 +60,7 @@ class Attribute:
     @classmethod
     def _of(
         cls, size: int, rows: np.ndarray, cells: np.ndarray, keys_by_cell: Iterable[Values]
-    ) -> "Attribute":
+    ) -> Attribute:
         seen: dict[str, int] = {}
         held = [[seen.setdefault(key, len(seen)) for key in keys] for keys in keys_by_cell]
         values, positions = Vocabulary.of(list(seen))
@@ -74,13 +74,13 @@ class Attribute:
         return cls(size, values, numbers, read_only(items), read_only(codes))
 
     @cached_property
-    def keyed(self) -> "Attribute":
+    def keyed(self) -> Attribute:
         """With the keys of its values, whichever version stored it."""
         if not self.is_as_written:
             return self
         return self._of(self.size, self.items, self.codes, map(value_keys, self.values.keys()))
 
-    def sized(self, size: int) -> "Attribute":
+    def sized(self, size: int) -> Attribute:
         """With more items, which hold nothing."""
         return self if size == self.size else replace(self, size=size)
 

@@ -81,11 +81,11 @@ class BuildContents:
         self.items_by_number: np.ndarray | None = known.get(_ITEM_NUMBERS, {}).get("positions")
 
     @classmethod
-    def unpack(cls, buffer: Any, place: str) -> "BuildContents":
+    def unpack(cls, buffer: Any, place: str) -> BuildContents:
         return cls(archive.unpack(buffer, place), place)
 
     @classmethod
-    def map(cls, path: str | os.PathLike[str]) -> "BuildContents":
+    def map(cls, path: str | os.PathLike[str]) -> BuildContents:
         """A saved build, in memory that every process which maps the file shares."""
         with open(path, "rb") as file:
             if not os.fstat(file.fileno()).st_size:

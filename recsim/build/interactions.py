@@ -32,7 +32,7 @@ class Interactions(NamedTuple):
     activity: Activity | None
     lots: np.ndarray  # uint64 by user or guest: random, but the same in every build
 
-    def without_first(self, count: int) -> "Interactions":
+    def without_first(self, count: int) -> Interactions:
         """Without so many users, who have no rows."""
         activity = self.activity and self.activity._replace(indptr=self.activity.indptr[count:])
         pairs = self.pairs._replace(indptr=self.pairs.indptr[count:])

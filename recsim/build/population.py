@@ -39,7 +39,7 @@ class Population(NamedTuple):
     has_counts: bool = False  # Whether the ratings' column had a name which says that they count.
 
     @classmethod
-    def of(cls, ratings: Ratings, events: EventLog | None, others: Iterable[Ids]) -> "Population":
+    def of(cls, ratings: Ratings, events: EventLog | None, others: Iterable[Ids]) -> Population:
         ratings, events = over_same_ids(ratings, events, others)
         records = Shards.whole(UserRecords(ratings, events), len(ratings.users))
         return cls(ratings.users, ratings.items, records, len(events or ()), ratings.counts)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,7 +112,7 @@ def sharded(
     busy = max(int(rows.sum() + guest_rows) // cluster.threads + 1, _LEAST_ROWS)
     most = min(cluster.bytes_a_thread // _BYTES_A_ROW, busy, _MOST_ROWS)
     layout = _Layout(even_bounds(rows, most), -(-guest_rows // most), anonymous)
-    groups = [*map(range, layout.bounds, layout.bounds[1:]), *[anonymous] * layout.guest_pieces]
+    groups = [*starmap(range, pairwise(layout.bounds)), *[anonymous] * layout.guest_pieces]
     bounds = layout.all_bounds()
     owners = Shards([], bounds, cluster).beside(
         (users.keys(group), users.kind, not isinstance(group, range)) for group in groups

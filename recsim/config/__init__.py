@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WrapSerializer
 
@@ -19,9 +19,8 @@ from recsim.config.queries import QuerySettings
 from recsim.config.section import Section
 from recsim.errors import ConfigError
 
-Settings = TypeVar("Settings")
 # An optional part: a table of settings, `true`, or `false` to skip it.
-Switch = Annotated[
+type Switch[Settings] = Annotated[
     Settings | None,
     BeforeValidator(lambda part: {} if part is True else None if part is False else part),
     WrapSerializer(lambda part, serialise: False if part is None else serialise(part)),
@@ -72,7 +71,7 @@ class Config(Section):
         """The settings that were given, as a mapping that `load_config` reads back."""
         return self.model_dump(mode="json", exclude_unset=True)
 
-    def updated(self, **changes: Any) -> "Config":
+    def updated(self, **changes: Any) -> Config:
         """A copy with these top-level keys replaced."""
         return Config(**(self.given() | changes))
 

@@ -37,7 +37,7 @@ class ItemSettings(NeighbourSettings):
     def learns(self) -> bool:
         return self.measure == "auto" and not self._formula_keys()
 
-    def notes(self, running: "ItemSettings") -> Iterator[str]:
+    def notes(self, running: ItemSettings) -> Iterator[str]:
         """Why a key doesn't do what its user may expect, given the `resolved` settings."""
         keys = self._formula_keys()
         if self.measure == "auto":
@@ -64,7 +64,7 @@ class ItemSettings(NeighbourSettings):
         given = self.model_fields_set & AUTO["timeline"].keys()
         return sorted([*given, *(key for key, value in used.items() if value)])
 
-    def resolved(self, *, timed: bool) -> "ItemSettings":
+    def resolved(self, *, timed: bool) -> ItemSettings:
         """With the measure that runs in place of "auto" or "timeline", and all its values."""
         if self.measure not in ("auto", "timeline"):
             return self

@@ -38,31 +38,31 @@ class Activity(NamedTuple):
     kinds: np.ndarray  # uint8
     seconds: np.ndarray  # uint32, from 1970
 
-    def of(self, user: int) -> "Activity":
+    def of(self, user: int) -> Activity:
         """One user's. It shares the rows, so its indptr need not start at 0."""
         return Activity(self.indptr[user : user + 2], self.items, self.kinds, self.seconds)
 
-    def runs(self, starts: np.ndarray, lengths: np.ndarray) -> "Activity":
+    def runs(self, starts: np.ndarray, lengths: np.ndarray) -> Activity:
         """Each run of rows as a user of its own."""
         indptr, rows = entries_of(starts, lengths)
         return Activity(indptr, *(column[rows] for column in self[1:])).locked()
 
-    def take(self, users: np.ndarray) -> "Activity":
+    def take(self, users: np.ndarray) -> Activity:
         """A user of -1 has no rows."""
         starts = self.indptr[users]
         return self.runs(starts, (self.indptr[users + 1] - starts).clip(0))
 
-    def subset(self, keep: np.ndarray) -> "Activity":
+    def subset(self, keep: np.ndarray) -> Activity:
         if keep.all():
             return self
         indptr = self.indptr - np.flatnonzero(~keep).searchsorted(self.indptr)
         return Activity(indptr, *(column[keep] for column in self[1:])).locked()
 
-    def at(self, rows: np.ndarray) -> "Activity":
+    def at(self, rows: np.ndarray) -> Activity:
         """These rows, which ascend."""
         return Activity(rows.searchsorted(self.indptr), *(column[rows] for column in self[1:]))
 
-    def first_users(self, count: int) -> "Activity":
+    def first_users(self, count: int) -> Activity:
         end = self.indptr.item(count)
         return Activity(self.indptr[: count + 1], *(column[:end] for column in self[1:]))
 
@@ -70,7 +70,7 @@ class Activity(NamedTuple):
         """A mask of the rows whose kind is in the set."""
         return (kinds >> np.arange(KINDS) & 1).astype(bool)[self.kinds]
 
-    def locked(self) -> "Activity":
+    def locked(self) -> Activity:
         for array in self:
             array.setflags(write=False)
         return self

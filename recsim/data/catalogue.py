@@ -22,7 +22,7 @@ class Cells(Sequence[Any]):
     values: np.ndarray  # Objects: text, a number, a bool or a list of those.
 
     @classmethod
-    def of(cls, cells: Sequence[Any]) -> "Cells":
+    def of(cls, cells: Sequence[Any]) -> Cells:
         if isinstance(cells, Cells):
             return cells
         column = _GrowingColumn()
@@ -50,14 +50,14 @@ class Cells(Sequence[Any]):
         """The cells without the gaps."""
         return list(self.values[self.codes])
 
-    def joined(self, other: "Cells") -> "Cells":
+    def joined(self, other: Cells) -> Cells:
         """With the cells of a column that has none in the same rows."""
         rows = np.append(self.rows, other.rows)
         codes = np.append(self.codes, other.codes.astype(np.int64) + len(self.values))
         order = np.argsort(rows)
         return Cells(self.size, rows[order], codes[order], np.append(self.values, other.values))
 
-    def moved(self, places: np.ndarray, size: int) -> "Cells":
+    def moved(self, places: np.ndarray, size: int) -> Cells:
         """Each row's cell at that row's place in a column of this size. A place of -1 drops it."""
         rows = places[self.rows].astype(np.int32)
         order = np.argsort(rows)[np.count_nonzero(rows < 0) :]
@@ -75,7 +75,7 @@ class Catalogue:
     revision: int = 0  # Of a store's catalogue.
 
     @classmethod
-    def of(cls, items: Iterable[tuple[str, Mapping[str, Any]]], kind: IdKind) -> "Catalogue":
+    def of(cls, items: Iterable[tuple[str, Mapping[str, Any]]], kind: IdKind) -> Catalogue:
         """From each item's key and its cells by name. Of an item's repeated cells, the last wins.
 
         Names that differ in case or spacing are one column, unless an item has both.
@@ -110,7 +110,7 @@ class Catalogue:
             return np.arange(len(self.keys))
         return np.flatnonzero(~self.withdrawn)
 
-    def only(self, rows: np.ndarray) -> "Catalogue":
+    def only(self, rows: np.ndarray) -> Catalogue:
         """These rows, in this order."""
         places = np.full(len(self.keys), -1)
         places[rows] = np.arange(len(rows))

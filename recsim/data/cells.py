@@ -7,7 +7,6 @@ from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
 from numbers import Real
-from typing import TypeVar
 
 import numpy as np
 
@@ -32,7 +31,6 @@ MAX_TYPE_CHARACTERS = 100
 TRADES = ("purchase", "refund")  # The types of event that a quantity of 0 undoes.
 
 _YEAR_1973 = 10**14
-_Checked = TypeVar("_Checked")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _KIND_NAMES = {"integer": "plain integers", "uuid": "UUIDs"}
@@ -86,7 +84,9 @@ def checked_query(text: object) -> str:
     return _checked("query", text, query_in)
 
 
-def _checked(what: str, value: object, read: Callable[..., _Checked], *how: object) -> _Checked:
+def _checked[Checked](
+    what: str, value: object, read: Callable[..., Checked], *how: object
+) -> Checked:
     try:
         return read(value, *how)
     except Problem as problem:

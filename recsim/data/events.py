@@ -70,7 +70,7 @@ class EventLog:
     def __len__(self) -> int:
         return len(self.item)
 
-    def subset(self, keep: np.ndarray) -> "EventLog":
+    def subset(self, keep: np.ndarray) -> EventLog:
         """The rows under a boolean mask, over the same vocabularies."""
         if keep.all():
             return self

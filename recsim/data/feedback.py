@@ -54,10 +54,10 @@ class _Tally(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "_Tally":
+    def of(cls, values: np.ndarray) -> _Tally:
         return cls(*np.unique(values[~np.isnan(values)], return_counts=True))
 
-    def plus(self, other: "_Tally") -> "_Tally":
+    def plus(self, other: _Tally) -> _Tally:
         levels, places = np.unique(np.r_[self.levels, other.levels], return_inverse=True)
         return _Tally(levels, np.bincount(places, np.r_[self.counts, other.counts]).astype(int))
 
@@ -68,10 +68,10 @@ class _Tally(NamedTuple):
     def count_of(self, level: float) -> int:
         return int(self.counts[self.levels == level].sum())
 
-    def where(self, keep: np.ndarray) -> "_Tally":
+    def where(self, keep: np.ndarray) -> _Tally:
         return _Tally(self.levels[keep], self.counts[keep])
 
-    def without_strays(self) -> "_Tally":
+    def without_strays(self) -> _Tally:
         """Without the few lowest and highest values: they may be typing slips or sentinels."""
         total = self.total
         if total < _ENOUGH_TO_SEE_A_STRAY:

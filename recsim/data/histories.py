@@ -29,9 +29,9 @@ class History(NamedTuple):
     unknown_items: Sequence[tuple[str, bool]] = ()  # Not in the build: key, and whether liked.
     erased_users: frozenset[int] = frozenset()  # Positions that can't be its neighbours.
     variants: np.ndarray = NO_ITEMS  # Those that the user chose. Of one product's, the last counts.
-    added: "AddedProducts | None" = None
+    added: AddedProducts | None = None
 
-    def whole(self) -> "History":
+    def whole(self) -> History:
         """With the products that came after the build, which no source can read."""
         return self.added.whole if self.added else self
 
@@ -88,14 +88,14 @@ class Histories:
             user, self.items[span], self.levels[span], values, activity, (), erased_users, variants
         )
 
-    def take(self, rows: np.ndarray) -> "Histories":
+    def take(self, rows: np.ndarray) -> Histories:
         """These rows' histories, without their values. A row of UNKNOWN has an empty one."""
         starts = self.indptr[rows]
         indptr, entries = entries_of(starts, (self.indptr[rows + 1] - starts).clip(0))
         activity = self.activity.take(rows if len(self.activity.items) else np.zeros_like(rows))
         return Histories(indptr, self.items[entries], self.levels[entries], None, activity).locked()
 
-    def locked(self) -> "Histories":
+    def locked(self) -> Histories:
         for array in self.indptr, self.items, self.levels, self.values:
             if array is not None:
                 read_only(array)

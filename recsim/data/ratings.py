@@ -37,7 +37,7 @@ class Ratings:
     def all_times(self) -> np.ndarray:
         return np.full(len(self), NO_TIME) if self.times is None else self.times
 
-    def subset(self, keep: np.ndarray) -> "Ratings":
+    def subset(self, keep: np.ndarray) -> Ratings:
         """The entries under a boolean mask, over the same vocabularies."""
         if keep.all():
             return self

@@ -49,7 +49,7 @@ def microseconds_of(cell: object, style: TimeStyle) -> int:
         return NO_TIME
     try:
         time = _microseconds_of(cell, style)
-    except (ValueError, OverflowError, TypeError):
+    except ValueError, OverflowError, TypeError:
         raise Problem(_NOT_A_TIME) from None
     if abs(time) > FURTHEST:
         raise Problem("is not a time between the years 1678 and 2261.")

@@ -40,7 +40,7 @@ class Vocabulary:
     owners: np.ndarray  # int32: the position that each hash belongs to
 
     @classmethod
-    def of(cls, keys: Sequence[str], kind: IdKind = "text") -> tuple["Vocabulary", np.ndarray]:
+    def of(cls, keys: Sequence[str], kind: IdKind = "text") -> tuple[Vocabulary, np.ndarray]:
         """The vocabulary of distinct keys in any order, and the position that each one got."""
         sortable: Sequence[Any] = list(map(int, keys)) if kind == "integer" else list(keys)
         order = sorted(range(len(sortable)), key=sortable.__getitem__)
@@ -81,7 +81,11 @@ class Vocabulary:
         wanted = set(fingerprints)
         crcs = np.unique(np.array([int(one[:8], 16) for one in wanted], np.uint32))
         firsts, ends = self.hashes.searchsorted(crcs), self.hashes.searchsorted(crcs, "right")
-        slots = (slot for span in map(range, firsts.tolist(), ends.tolist()) for slot in span)
+        slots = (
+            slot
+            for span in map(range, firsts.tolist(), ends.tolist(), strict=True)
+            for slot in span
+        )
         owners = self.owners[list(slots)].tolist()
         keys = zip(owners, self.keys(owners), strict=True)
         return (at for at, key in keys if fingerprint(key) in wanted)
@@ -108,7 +112,7 @@ class Vocabulary:
         lots[self.owners] = scrambled(self.hashes)
         return lots
 
-    def union(self, keys: Iterable[str], kind: IdKind) -> tuple["Vocabulary", np.ndarray]:
+    def union(self, keys: Iterable[str], kind: IdKind) -> tuple[Vocabulary, np.ndarray]:
         """This vocabulary with more keys, and the new position of each old one."""
         own = self.keys()
         new = list(set(keys).difference(own))

@@ -38,7 +38,7 @@ class JointLog:
     def __len__(self) -> int:
         return len(self.item)
 
-    def take(self, rows: np.ndarray) -> "JointLog":
+    def take(self, rows: np.ndarray) -> JointLog:
         columns = {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
         return replace(self, **{name: own[rows] for name, own in columns.items()})  # type: ignore[arg-type]
 
@@ -101,7 +101,7 @@ class Dataset:
         usual = {POSITIVE: None, 1 << PURCHASE: "purchase"}
         return usual.get(goal_of(data), type_named(self.config.events.goal or ""))
 
-    def subset(self, keep: np.ndarray) -> "Dataset":
+    def subset(self, keep: np.ndarray) -> Dataset:
         """The log's rows under a mask, with no trace of the others, even among the ids."""
         ratings = self.ratings.subset(keep[: len(self.ratings)])
         users, _ = _narrowed(ratings.users, np.flatnonzero(np.diff(ratings.indptr)))

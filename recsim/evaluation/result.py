@@ -46,7 +46,7 @@ class Comparison(NamedTuple):
     @classmethod
     def paired(
         cls, model: np.ndarray, baseline: np.ndarray, weights: np.ndarray | None = None
-    ) -> "Comparison":
+    ) -> Comparison:
         """From each user's values, which are never negative."""
 
         def floored(values: np.ndarray) -> Estimate:
@@ -56,7 +56,7 @@ class Comparison(NamedTuple):
         return cls(floored(model), floored(baseline), estimate(model - baseline, weights))
 
     @classmethod
-    def by_group(cls, model: np.ndarray, baseline: np.ndarray, groups: np.ndarray) -> "Comparison":
+    def by_group(cls, model: np.ndarray, baseline: np.ndarray, groups: np.ndarray) -> Comparison:
         """From rows, of which those in one group, such as a user's, depend on each other."""
         _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         means = (np.bincount(codes, values) / sizes for values in (model, baseline))
@@ -188,7 +188,7 @@ class Evaluation:
         heading = Line("", f"recsim ({self.method})", "baseline", "difference", "")
         table = [heading, *self.lines().values()]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        rows = ["   ".join(map(str.ljust, line, widths)).rstrip() for line in table]
+        rows = ["   ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in table]
         return "\n".join([*rows, "", "+/- gives 95% confidence intervals.", *self.describe()])
 
 

@@ -3,10 +3,8 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 from zoneinfo import ZoneInfo
-
-from typing_extensions import TypedDict  # The only one that pydantic takes before Python 3.12.
 
 from recsim.data.ids import IdKind
 from recsim.errors import InputError, nearest_hint
@@ -17,9 +15,7 @@ else:
     DataFrame = Iterable  # pandas loads only when reading starts.
 
 # A path, a DataFrame, or rows as tuples or dicts.
-DataSource: TypeAlias = (
-    str | os.PathLike[str] | DataFrame | Iterable[Sequence[object] | Mapping[str, object]]
-)
+DataSource = str | os.PathLike[str] | DataFrame | Iterable[Sequence[object] | Mapping[str, object]]
 
 
 class ImportOptions(TypedDict, total=False):

@@ -1,11 +1,8 @@
 """Learning a ranking's weights from held-out cases, from a prior that holds where they are few."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
-
-Batch = TypeVar("Batch")
 
 _RATE, _WARMING_STEPS = 0.025, 10
 _MOMENTUM, _SMOOTHING = 0.9, 0.99
@@ -28,7 +25,7 @@ def softmax_slopes(logits: np.ndarray, wanted: np.ndarray, sizes: np.ndarray) ->
     return chances * np.add.reduceat(focused, starts).repeat(sizes) - focused
 
 
-def descend(
+def descend[Batch](
     slopes: Callable[[np.ndarray, Batch], np.ndarray],
     batches: Sequence[Batch],
     cases: int,

@@ -22,7 +22,7 @@ class HeldOut:
     values: np.ndarray  # float32; NaN for a bare event
 
     @classmethod
-    def of(cls, users: np.ndarray, items: np.ndarray, values: np.ndarray) -> "HeldOut":
+    def of(cls, users: np.ndarray, items: np.ndarray, values: np.ndarray) -> HeldOut:
         """From entries that come user by user."""
         starts = np.flatnonzero(run_starts(users))
         return cls(users[starts], np.append(starts, len(users)), items, values)
@@ -30,7 +30,7 @@ class HeldOut:
     def __len__(self) -> int:
         return len(self.items)
 
-    def blocks(self, size: int) -> list["HeldOut"]:
+    def blocks(self, size: int) -> list[HeldOut]:
         """So many cases at a time."""
         blocks = []
         for first in range(0, len(self.users), size):

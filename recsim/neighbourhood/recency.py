@@ -21,7 +21,7 @@ class Recency:
     clock: Clock
 
     @classmethod
-    def falling(cls, exponent: float, clock: Clock) -> "Recency":
+    def falling(cls, exponent: float, clock: Clock) -> Recency:
         return cls((np.arange(1.0, OLDEST + 2) ** -exponent).astype(np.float32), clock)
 
     def levels(

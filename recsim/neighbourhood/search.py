@@ -130,7 +130,7 @@ class _Scan(NamedTuple):
     room: np.ndarray
 
     @classmethod
-    def of(cls, weighed: Weighed, order: np.ndarray, room: np.ndarray, workers: Workers) -> "_Scan":
+    def of(cls, weighed: Weighed, order: np.ndarray, room: np.ndarray, workers: Workers) -> _Scan:
         rows = taken(weighed.rows, order, workers)
         return cls(Index.of(weighed, rows, order, workers), rows, weighed.x_terms[order], room)
 

@@ -22,7 +22,7 @@ class BlockList(NamedTuple):
     fold: Fold
 
     @classmethod
-    def of(cls, entries: Iterable[str], fold: Fold = plain) -> "BlockList":
+    def of(cls, entries: Iterable[str], fold: Fold = plain) -> BlockList:
         """From the store's entries. A blocked word is a blocked query too, however it is spaced."""
         keys, phrases = set(), set()
         for entry in entries:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -69,8 +69,6 @@ _SIGNALS = {
     "numbers": (TEXT, 8.0),
 }
 _PART_OF, _WORTH = map(np.array, zip(*_SIGNALS.values(), strict=True))
-
-Result = TypeVar("Result")
 
 
 class _Shown(NamedTuple):
@@ -172,7 +170,7 @@ def fit_related(
         candidates, flows, gains, clicks.sum(axis=1), searchers, settings, workers
     )
     del candidates
-    begun = list(map(beginnings, shown.texts, shown.tokens))
+    begun = list(map(beginnings, shown.texts, shown.tokens, strict=True))
     completions = Completions.of(begun, popularity[stands_for])
     spellings, spelling_of = Vocabulary.of(shown.spellings)
     queries, keys = Vocabulary.of(shown.texts)[0], Vocabulary.of(shown.keys)[0]
@@ -211,7 +209,7 @@ def fit_related(
     } | section.members(traits, vectors, flows, index, completions, shown.rare_words)
 
 
-def _meanwhile(workers: Workers, job: Callable[[], Result]) -> Callable[[], Result]:
+def _meanwhile[Result](workers: Workers, job: Callable[[], Result]) -> Callable[[], Result]:
     """Start a job on a second thread, if one is allowed. Returns what gives its result."""
     if workers.threads == 1:
         result = job()
@@ -230,8 +228,8 @@ def _read(
     shown, rare, held_back = shown_queries(counted, settings, blocked)
     texts = [counted.texts[at] for at in shown.tolist()]
     typed = list(map(tokens, texts))
-    words = list(map(words_in, texts, typed))
-    keys, key_of = numbered(list(map(variant_key, texts, words)))
+    words = list(map(words_in, texts, typed, strict=True))
+    keys, key_of = numbered(list(map(variant_key, texts, words, strict=True)))
 
     def positions(of_shown: np.ndarray) -> np.ndarray:
         position = np.full(len(counted.texts), UNKNOWN, np.int32)

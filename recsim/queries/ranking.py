@@ -1,6 +1,6 @@
 """From candidates to a list: score = similarity^(1 - w) x popularity^w x support^s."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,6 @@ from recsim.runtime.compiled import kernel
 
 ANY_CLUSTER = -1
 MOST_REWORDINGS, AMONG = 2, 5
-
-Count = TypeVar("Count", float, np.ndarray)
 
 
 class Traits(NamedTuple):
@@ -25,7 +23,7 @@ class Traits(NamedTuple):
     stands_for: np.ndarray  # int32: the variant that holds its family's evidence
 
 
-def backing_for(searchers: Count) -> Count:
+def backing_for[Count: (float, np.ndarray)](searchers: Count) -> Count:
     """The searchers that a suggestion needs, by the input's: 5 for 625, and 20 for 10,000."""
     return searchers**0.5 / 5  # type: ignore[no-any-return]
 

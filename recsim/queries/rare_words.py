@@ -28,13 +28,13 @@ class RareWords(NamedTuple):
     items: Csr  # By word: shares of its clicks, times the chance that two of those agree.
 
     @classmethod
-    def none(cls) -> "RareWords":
+    def none(cls) -> RareWords:
         return cls(np.zeros(0, np.int64), Csr.empty(0))
 
     @classmethod
     def of(
         cls, log: SearchLog, tally: Tally, rare: np.ndarray, items: int, settings: QuerySettings
-    ) -> "RareWords":
+    ) -> RareWords:
         """`rare` are positions in the tally, and `log.item` among so many items."""
         bags = [_telling(words(tally.texts[query])) for query in rare.tolist()]
         spelt, labels = numbered([word for bag in bags for word in bag])

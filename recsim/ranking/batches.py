@@ -37,14 +37,14 @@ class Audience(NamedTuple):
     built_as: np.ndarray  # int32: each row's user position in the build, or UNKNOWN
 
     @classmethod
-    def as_built(cls, view: BuildView) -> "Audience":
+    def as_built(cls, view: BuildView) -> Audience:
         parts = view.parts
         return cls(parts.users, parts.histories, np.arange(len(parts.users), dtype=np.int32))
 
     @classmethod
     def of(
         cls, ratings: Ratings, view: BuildView, workers: Workers, events: EventLog | None = None
-    ) -> "Audience":
+    ) -> Audience:
         """From ratings and events that may be newer than the build."""
         parts = view.parts
         ratings, events = over_same_ids(ratings, events or None)

@@ -24,7 +24,7 @@ class ExcludedPositions:
     """Given the `earlier` ones of the same build, it looks up only what has changed."""
 
     def __init__(
-        self, parts: "BuildContents", now: Exclusions, earlier: "ExcludedPositions | None" = None
+        self, parts: "BuildContents", now: Exclusions, earlier: ExcludedPositions | None = None
     ) -> None:
         self.exclusions, self._histories = now, parts.histories
         then = earlier.exclusions if earlier else Exclusions()

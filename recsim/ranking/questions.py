@@ -31,7 +31,7 @@ _FEW_USERS = 2_000  # Up to here, reading each one's history beats reading every
 class Arm(NamedTuple):
     """Who answers a user in an experiment."""
 
-    questions: "Questions"
+    questions: Questions
     is_personal: bool
     record: Callable[[list[Scored]], None]
 

@@ -194,7 +194,9 @@ class Rules:
         if not len(chosen):
             return items
         own = dict(zip(self.view.products_of(chosen).tolist(), chosen.tolist(), strict=True))
-        return np.array(list(map(own.get, products.tolist(), items.tolist())), np.int32)
+        return np.array(
+            list(map(own.get, products.tolist(), items.tolist(), strict=True)), np.int32
+        )
 
     def _draw(
         self,

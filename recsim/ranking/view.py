@@ -49,7 +49,7 @@ class BuildView:
         self,
         parts: BuildContents,
         exclusions: Exclusions,
-        earlier: "BuildView | None" = None,
+        earlier: BuildView | None = None,
         catalogue: LiveCatalogue | None = None,
     ) -> None:
         self.parts, self.exclusions = parts, exclusions
@@ -84,7 +84,7 @@ class BuildView:
         if earlier and earlier.catalogue.products is self.catalogue.products:
             self._offers = earlier._offers
 
-    def under(self, exclusions: Exclusions, catalogue: LiveCatalogue | None = None) -> "BuildView":
+    def under(self, exclusions: Exclusions, catalogue: LiveCatalogue | None = None) -> BuildView:
         """The same build, under later exclusions or with a later catalogue."""
         return BuildView(self.parts, exclusions, self, catalogue or self.catalogue)
 

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from recsim.errors import ClusterError, InputError
 from recsim.runtime.extras import require
 from recsim.runtime.progress import log
-
-Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKERS_SECONDS = 120
@@ -137,7 +135,7 @@ class Cluster:
         while futures:
             try:
                 content = futures.popleft().result().content
-            except (CancelledError, KilledWorker):
+            except CancelledError, KilledWorker:
                 if self.client.status != "running":
                     raise ClusterError(_LOST_SCHEDULER) from None
                 raise LostDataError(
@@ -147,7 +145,7 @@ class Cluster:
             yield content
 
 
-def despite_deaths(dask: Any, work: Callable[[Cluster], Result]) -> Result:
+def despite_deaths[Result](dask: Any, work: Callable[[Cluster], Result]) -> Result:
     """The work, begun again if a worker takes data with it."""
     with connected(dask) as client:
         for _ in range(_ATTEMPTS - 1):

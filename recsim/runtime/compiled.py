@@ -1,22 +1,20 @@
 """How recsim declares its kernels."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 from recsim.runtime.jit.dispatcher import Kernel
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first call, to run without the GIL and to be kept on disk."""
     return cast(Function, Kernel(function, nogil=True))
 
 
-def step(function: Function) -> Function:
+def step[Function: Callable[..., Any]](function: Function) -> Function:
     """A named part of a kernel, which LLVM inlines into it."""
     return cast(Function, Kernel(function, forceinline=True))
 

@@ -7,16 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import itemgetter
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recsim.runtime.cluster import Cluster
 from recsim.runtime.workers import Workers
-
-Piece = TypeVar("Piece", covariant=True)
-Result = TypeVar("Result")
-Rows = TypeVar("Rows", bound=tuple[np.ndarray, ...])  # An indptr, then its columns.
 
 
 class Streamed(NamedTuple):
@@ -26,7 +22,7 @@ class Streamed(NamedTuple):
     pieces: Iterable[np.ndarray]
 
 
-class Shards(Generic[Piece]):
+class Shards[Piece]:
     """Piece i holds the rows from `bounds[i]` to `bounds[i + 1]`.
 
     A function gets a piece, and the matching piece of each of the `others`. It may be sent to
@@ -39,7 +35,7 @@ class Shards(Generic[Piece]):
         self.pieces, self.bounds, self.cluster = pieces, bounds, cluster
 
     @staticmethod
-    def whole(piece: Result, rows: int = 0) -> "Shards[Result]":
+    def whole[Result](piece: Result, rows: int = 0) -> Shards[Result]:
         return Shards([piece], [0, rows])
 
     def only(self) -> Piece:
@@ -50,28 +46,28 @@ class Shards(Generic[Piece]):
         """For a function on a piece. A cluster's threads each have a piece already."""
         return Workers(1) if self.cluster else workers
 
-    def map(self, function: Callable[..., Result], *others: "Shards[Any]") -> "Shards[Result]":
+    def map[Result](self, function: Callable[..., Result], *others: Shards[Any]) -> Shards[Result]:
         """A cluster works the result out again at each use, unless it is `kept`."""
         calls = zip(self.pieces, *(other.pieces for other in others), strict=True)
         if self.cluster:
             return Shards(self.cluster.plan(function, calls), self.bounds, self.cluster)
         return Shards([function(*call) for call in calls], self.bounds)
 
-    def kept(self) -> "Shards[Piece]":
+    def kept(self) -> Shards[Piece]:
         if not self.cluster:
             return self
         return Shards(self.cluster.start(self.pieces), self.bounds, self.cluster)
 
-    def over(self, bounds: Sequence[int]) -> "Shards[Piece]":
+    def over(self, bounds: Sequence[int]) -> Shards[Piece]:
         """The same pieces, where a function has changed their numbers of rows."""
         return Shards(self.pieces, bounds, self.cluster)
 
-    def split(self, by_row: np.ndarray) -> "Shards[np.ndarray]":
+    def split(self, by_row: np.ndarray) -> Shards[np.ndarray]:
         """An array with an entry for each row, in the same pieces."""
         pieces = [by_row[first:end] for first, end in pairwise(self.bounds)]
         return self.beside(pieces)
 
-    def beside(self, values: Iterable[Result]) -> "Shards[Result]":
+    def beside[Result](self, values: Iterable[Result]) -> Shards[Result]:
         """A value for each piece."""
         pieces = list(map(self.cluster.send, values) if self.cluster else values)
         return Shards(pieces, self.bounds, self.cluster)
@@ -79,19 +75,19 @@ class Shards(Generic[Piece]):
     def each(self) -> Iterator[Piece]:
         return self.cluster.fetch(self.pieces) if self.cluster else iter(self.pieces)
 
-    def total(self, function: Callable[..., Any], *others: "Shards[Any]") -> Any:
+    def total(self, function: Callable[..., Any], *others: Shards[Any]) -> Any:
         """The sum of the results. Tuples add up member by member."""
         return reduce(_add, self.map(function, *others).each())
 
-    def joined(self, function: Callable[..., np.ndarray], *others: "Shards[Any]") -> np.ndarray:
+    def joined(self, function: Callable[..., np.ndarray], *others: Shards[Any]) -> np.ndarray:
         """The results end to end, in this process."""
         return _end_to_end(list(self.map(function, *others).each()))
 
-    def gathered(self: "Shards[Rows]") -> Rows:
+    def gathered[Rows: tuple[np.ndarray, ...]](self: Shards[Rows]) -> Rows:
         """The same for pieces that are rows, such as a `Csr`."""
         return stacked(list(self.each()))
 
-    def sampled(self: "Shards[np.ndarray]", size: int) -> np.ndarray:
+    def sampled(self: Shards[np.ndarray], size: int) -> np.ndarray:
         """Up to so many entries, evenly spaced."""
         starts = np.cumsum([0, *self.map(len).each()])
         step = int(starts[-1]) // size + 1
@@ -113,13 +109,13 @@ class Shards(Generic[Piece]):
         columns = (self.stored(itemgetter(at), own) for at, own in enumerate(dtypes[1:], 1))
         return [indptr.astype(dtypes[0]), *columns]
 
-    def regrouped(
+    def regrouped[Result](
         self,
         cut: Callable[..., Sequence[Any]],
         join: Callable[..., Result],
         bounds: Sequence[int],
-        *others: "Shards[Any]",
-    ) -> "Shards[Result]":
+        *others: Shards[Any],
+    ) -> Shards[Result]:
         """On a cluster: `cut` gives a part for each new piece, and `join` takes a piece's parts."""
         assert self.cluster
         cuts, count = self.map(cut, *others).pieces, len(bounds) - 1
@@ -127,7 +123,7 @@ class Shards(Generic[Piece]):
         return Shards(self.cluster.plan(join, parts), bounds, self.cluster)
 
 
-def stacked(parts: Sequence[Rows]) -> Rows:
+def stacked[Rows: tuple[np.ndarray, ...]](parts: Sequence[Rows]) -> Rows:
     """One below the other."""
     if len(parts) == 1:
         return parts[0]
@@ -146,7 +142,7 @@ def even_bounds(lengths: np.ndarray, most: int) -> list[int]:
 
 
 def _add(one: Any, other: Any) -> Any:
-    return tuple(map(_add, one, other)) if isinstance(one, tuple) else one + other
+    return tuple(map(_add, one, other, strict=True)) if isinstance(one, tuple) else one + other
 
 
 def _end_to_end(arrays: Sequence[np.ndarray]) -> np.ndarray:

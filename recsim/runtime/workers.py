@@ -6,15 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache, partial
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from recsim.limits import check_count
 from recsim.runtime.cluster import Broadcast, connected
 from recsim.runtime.progress import advance
 
 MAX_THREADS = 4_096
-
-Result = TypeVar("Result")
 
 
 class Pool(NamedTuple):
@@ -24,7 +22,7 @@ class Pool(NamedTuple):
     # Starts a function on a block, and returns what waits for the result.
     submit: Callable[[Callable[[Any, Any], Any], Any], Callable[[], Any]]
 
-    def map(
+    def map[Result](
         self,
         function: Callable[[Any, Any], Result],
         blocks: Iterable[Any],
@@ -63,10 +61,10 @@ class Workers:
         return self._threads or _usable_cores()
 
     @property
-    def local(self) -> "Workers":
+    def local(self) -> Workers:
         return Workers(self._threads)
 
-    def map(
+    def map[Result](
         self, function: Callable[[Any, Any], Result], shared: Any, blocks: Sequence[Any]
     ) -> Iterator[Result]:
         """`function(shared, block)` for each block, in order, advancing the current stage.

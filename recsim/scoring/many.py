@@ -20,7 +20,7 @@ class Lists(NamedTuple):
     origins: np.ndarray
 
     @classmethod
-    def empty(cls, users: int, n: int) -> "Lists":
+    def empty(cls, users: int, n: int) -> Lists:
         shape = users, n
         items = np.full(shape, UNKNOWN, np.int32)
         return cls(items, np.zeros(shape, np.float32), np.full(shape, POPULAR, np.uint8))

@@ -41,12 +41,12 @@ class Terms(NamedTuple):
     again: Again = NOTHING_AGAIN
 
     @classmethod
-    def of(cls, items: np.ndarray, scores: np.ndarray) -> "Terms":
+    def of(cls, items: np.ndarray, scores: np.ndarray) -> Terms:
         """Scores that are already worked out."""
         indptr = read_only(np.array([0, len(items)], np.int64))
         return cls(Csr(indptr, read_only(items), read_only(scores)), _FIRST_ROW, _ONCE)
 
-    def without_repeats(self, items: np.ndarray) -> "Terms":
+    def without_repeats(self, items: np.ndarray) -> Terms:
         """The same, except that these items are not offered again."""
         if not len(self.again.items):
             return self

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 from recsim.serving.background import BackgroundCall
 from recsim.serving.watcher import OWN_LOAD_SECONDS
@@ -10,12 +9,10 @@ from recsim.store.connections import changes, forking
 from recsim.store.tables.builds import POPULAR
 from recsim.store.tables.experiments import Experiment
 
-Answerer = TypeVar("Answerer")
-
 _RETRY_SECONDS = 5
 
 
-class Arms(Generic[Answerer]):
+class Arms[Answerer]:
     def __init__(self, own: str, load: Callable[[str], Answerer], *, threaded: bool) -> None:
         self._own, self._load, self._threaded = own, load, threaded
         self._ready: tuple[int | None, dict[str, Answerer]] = None, {}
@@ -58,5 +55,5 @@ class Arms(Generic[Answerer]):
         return {name: self._load(name) for name in others}
 
 
-def _is_due_again(call: BackgroundCall[dict[str, Answerer]]) -> bool:
+def _is_due_again[Answerer](call: BackgroundCall[dict[str, Answerer]]) -> bool:
     return bool(call.error) and time.monotonic() > call.started + _RETRY_SECONDS

@@ -5,19 +5,18 @@ import threading
 import time
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from recsim.store.connections import forking
 from recsim.store.connections.cancelling import Cancellable
 
-Result = TypeVar("Result")
 Inbox = SimpleQueue["BackgroundCall[Any]"]
 
 _IDLE_SECONDS = 60
 _FORK_PATIENCE_SECONDS = 5
 
 
-class BackgroundCall(Generic[Result]):
+class BackgroundCall[Result]:
     """Runs `function(*arguments)` on another thread, starting now; or on this one, if `here`."""
 
     __slots__ = ("_busy", "_call", "_done", "_result", "_work", "error", "started")

@@ -3,14 +3,12 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from recsim.errors import DatabaseError, RecsimError
 from recsim.runtime.progress import log
 from recsim.serving.background import BackgroundCall
 from recsim.store.connections import forking
-
-Result = TypeVar("Result")
 
 _SECONDS_BETWEEN_WARNINGS = 60
 
@@ -34,7 +32,9 @@ class OutageDetector:
         self._starting = threading.Lock()
         self.stale_histories = 0
 
-    def ask(self, timeout: float, function: Callable[..., Result], *arguments: Any) -> Result:
+    def ask[Result](
+        self, timeout: float, function: Callable[..., Result], *arguments: Any
+    ) -> Result:
         """Call the database, and cancel the call if it takes too long."""
         call = BackgroundCall(function, *arguments, here=self._here)
         deadline = call.started + timeout
@@ -60,7 +60,7 @@ class OutageDetector:
             log.warning("One read failed, while others succeed. %s", failure)
         raise failure
 
-    def stale(self, history: Result) -> Result:
+    def stale[Result](self, history: Result) -> Result:
         """Count a history that came from the build's copy."""
         self.stale_histories += 1
         return history

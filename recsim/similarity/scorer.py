@@ -47,7 +47,7 @@ class Scorer:
         y: Collection | None,
         options: Mapping[str, Any],
         threads: int | None,
-    ) -> "Scorer":
+    ) -> Scorer:
         """Check the input and options, and fit the measure's statistics."""
         if threads is not None:
             check_count("threads", threads, _MOST_THREADS, least=1)
@@ -69,7 +69,7 @@ class Scorer:
         """Whether one collection is compared with itself."""
         return self.comparison.x is self.comparison.y
 
-    def part(self, rows: np.ndarray, columns: np.ndarray | None = None) -> "Scorer":
+    def part(self, rows: np.ndarray, columns: np.ndarray | None = None) -> Scorer:
         """The same measure and statistics, among these rows of x or from them to others."""
         left = self.comparison.x[rows]
         right = left if columns is None else self.comparison.y[columns]

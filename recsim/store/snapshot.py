@@ -19,7 +19,6 @@ from recsim.runtime.workers import Workers
 from recsim.store import schema
 from recsim.store.application import reading as application
 from recsim.store.bulk import event_log, matrix, scattering
-from recsim.store.connections.database import Result
 from recsim.store.storage import Storage
 from recsim.store.tables import exclusions, items, searches, state
 from recsim.store.tables.keys import Texts
@@ -145,7 +144,7 @@ class _Moment:
         return finish
 
 
-def _read(storage: Storage, workers: Workers, work: Callable[[_Moment], Result]) -> Result:
+def _read[Result](storage: Storage, workers: Workers, work: Callable[[_Moment], Result]) -> Result:
     return storage.database.read_in_parallel(
         lambda connections: work(_Moment(storage, connections)), workers.threads
     )

@@ -9,7 +9,7 @@ from recsim.errors import ConfigError, InputError
 from recsim.files.columns.subjects import EVENTS, RATINGS
 from recsim.store.application.selects import TableSource
 from recsim.store.application.table import ApplicationTable
-from recsim.store.connections.database import Database, Result, Work
+from recsim.store.connections.database import Database, Work
 from recsim.store.schema import PREFIX
 from recsim.store.tables import builds
 
@@ -24,7 +24,7 @@ class Storage(NamedTuple):
     def applications(self) -> dict[str, ApplicationTable]:
         return {name: table for name, table in self.named.items() if table}
 
-    def reading_from(self, **sources: TableSource | None) -> "Storage":
+    def reading_from(self, **sources: TableSource | None) -> Storage:
         named = dict(self.named)
         for name, source in sources.items():
             if isinstance(source, str) and source == PREFIX + name:
@@ -33,11 +33,11 @@ class Storage(NamedTuple):
                 named[name] = ApplicationTable(_SUBJECTS[name], source)
         return Storage(self.database, named)
 
-    def as_configured(self, settings: Any) -> "Storage":
+    def as_configured(self, settings: Any) -> Storage:
         """As a config's `[store]` says."""
         return self.reading_from(**{name: getattr(settings, name) or None for name in _SUBJECTS})
 
-    def as_built(self, build: builds.Build | None) -> "Storage":
+    def as_built(self, build: builds.Build | None) -> Storage:
         """Reading from where this build's rows came."""
         sources = {}
         for name in _SUBJECTS.keys() - self.applications().keys():
@@ -60,7 +60,7 @@ class Storage(NamedTuple):
             for name in _SUBJECTS
         }
 
-    def write_own(self, name: str, work: Work[Result], *arguments: Any) -> Result:
+    def write_own[Result](self, name: str, work: Work[Result], *arguments: Any) -> Result:
         """A write to recsim's "ratings" or "events", unless nothing would read it."""
 
         def checked(connection: sa.Connection) -> Result:

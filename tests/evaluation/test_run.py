@@ -90,7 +90,7 @@ def test_spread_is_that_of_the_lists_that_recommend_gives(halves):
 def test_errors_are_those_of_predict(halves):
     train, test = halves
     model = recsim.fit(train)
-    errors = test.rating - list(map(model.predict, test.user, test.item))
+    errors = test.rating - list(map(model.predict, test.user, test.item, strict=True))
     means = test.item.map(train.groupby("item").rating.mean()).fillna(train.rating.mean())
     found = evaluate(train, test=test)
     assert found.metrics["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))

@@ -1,4 +1,3 @@
-import sys
 from datetime import UTC, datetime
 from uuid import UUID
 
@@ -275,7 +274,6 @@ def test_an_autocommitting_engine_still_gets_transactions_and_stays_as_it_is(sto
 
 
 def test_an_engine_that_skips_rollbacks_keeps_no_part_of_a_failed_write(store, database_url):
-    pytest.importorskip("sqlalchemy", minversion="2.0.43")
     options = {"isolation_level": "AUTOCOMMIT", "skip_autocommit_rollback": True}
     own = recsim.Store(engine := sa.create_engine(database_url, **options))
     own.rate("ann", 1)
@@ -286,7 +284,6 @@ def test_an_engine_that_skips_rollbacks_keeps_no_part_of_a_failed_write(store, d
     engine.dispose()
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="sqlite3 has no autocommit setting yet")
 @pytest.mark.parametrize("autocommit", [True, False])
 def test_sqlites_own_autocommit_setting_loses_no_write(sqlite_store, tmp_path, autocommit):
     url = f"sqlite:///{tmp_path}/shop.db"

@@ -91,7 +91,7 @@ def _sections(store: Store, accuracy: bool) -> dict[str, Any]:
 def _experiment(store: Store, experiment: Experiment) -> dict[str, Any] | None:
     try:
         table = store.experiment_results(experiment.name)
-    except (ConfigError, InputError):  # Its message may quote a row of the application's table.
+    except ConfigError, InputError:  # Its message may quote a row of the application's table.
         return None
     arms = [
         row | {"name": arm, "lift": Lift(*map(row.get, Lift._fields))}

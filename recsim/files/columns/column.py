@@ -86,7 +86,7 @@ def as_text(cells: Any) -> pa.Array | None:
     """None unless each cell is valid text or missing."""
     try:
         return pa.array(cells, from_pandas=True) if infer_dtype(cells) == "string" else None
-    except (pa.ArrowException, UnicodeError):
+    except pa.ArrowException, UnicodeError:
         return None
 
 

@@ -28,7 +28,7 @@ def json_chunks(blocks: Iterator[Block], name: str, reading: Reading) -> Iterato
                 if line.strip():
                     rows.append(json.loads(line))
                     numbers.append(number)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 broken.append(BrokenRow(number, line, "is not valid JSON. Write an object a line."))
         chunk = mapping_chunk(rows, numbers, reading, name, f"{name}, line")
         yield chunk._replace(broken=sorted([*chunk.broken, *broken]))
@@ -42,7 +42,7 @@ def _elements(blocks: Iterator[Block], name: str) -> Iterator[tuple[list[Any], r
         while gap := before.match(text, at):
             try:
                 row, at = decode(text, gap.end())
-            except (ValueError, RecursionError):  # It may go on in the next block.
+            except ValueError, RecursionError:  # It may go on in the next block.
                 break
             rows.append(row)
             before = _COMMA

@@ -19,7 +19,7 @@ class Block(NamedTuple):
     first_line: int
     text: str  # Whole lines, each ending in "\n"; or any stretch of a JSON array.
 
-    def from_line(self, number: int) -> "Block":
+    def from_line(self, number: int) -> Block:
         return Block(number, self.text.split("\n", number - self.first_line)[-1])
 
 

@@ -49,7 +49,7 @@ class Tiled(NamedTuple):
     y_terms: np.ndarray
 
     @classmethod
-    def of(cls, weighed: Weighed, order: np.ndarray, cell: np.dtype, workers: Workers) -> "Tiled":
+    def of(cls, weighed: Weighed, order: np.ndarray, cell: np.dtype, workers: Workers) -> Tiled:
         rows = weighed.rows
         cuts = np.empty((count_tiles(len(weighed.weights)) + 1, len(order)), np.uint64)
         _find_cuts(rows, order, cuts)

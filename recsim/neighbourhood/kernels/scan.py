@@ -34,7 +34,7 @@ class Index(NamedTuple):
     same_weights: bool = False
 
     @classmethod
-    def of(cls, weighed: Weighed, ranked: Csr, order: np.ndarray, workers: Workers) -> "Index":
+    def of(cls, weighed: Weighed, ranked: Csr, order: np.ndarray, workers: Workers) -> Index:
         """Its arrays are locked, like those of a served index, so both use one compiled kernel."""
         columns = Csr(*map(read_only, transposed(ranked, len(weighed.weights), workers)))
         arrays = weighed.weights.view(), order.view(), weighed.y_terms[order]
@@ -59,7 +59,7 @@ class Scratch(NamedTuple):
     peaks: np.ndarray
 
     @classmethod
-    def for_index(cls, index: Index, k: int) -> "Scratch":
+    def for_index(cls, index: Index, k: int) -> Scratch:
         planes, n_rows = index.formula.planes, len(index.order)
         most_touched = int(TOUCHED_BELOW * n_rows)
         return cls(

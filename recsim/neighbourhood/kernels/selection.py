@@ -23,11 +23,11 @@ class Shortlists(NamedTuple):
     floors: np.ndarray  # The key that a newcomer must beat.
 
     @classmethod
-    def empty(cls, count: int, k: int) -> "Shortlists":
+    def empty(cls, count: int, k: int) -> Shortlists:
         keys = np.zeros((count, k + k // 2 + 3), np.uint64)
         return cls(k, keys, np.zeros(count, np.uint64), np.full(count, _LOWEST_FLOOR))
 
-    def take(self, lines: np.ndarray | slice) -> "Shortlists":
+    def take(self, lines: np.ndarray | slice) -> Shortlists:
         return Shortlists(self.k, self.keys[lines], self.sizes[lines], self.floors[lines])
 
     def best(self) -> np.ndarray:

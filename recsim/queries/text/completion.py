@@ -31,7 +31,7 @@ class Completions(NamedTuple):
     word_queries: np.ndarray  # int32: each word's queries, the most popular first
 
     @classmethod
-    def of(cls, queries: list[list[str]], popularity: np.ndarray) -> "Completions":
+    def of(cls, queries: list[list[str]], popularity: np.ndarray) -> Completions:
         words, query_words = numbered(list(chain.from_iterable(queries)))
         query_starts = indptr_of(np.fromiter(map(len, queries), np.int64, len(queries)))
         owners = row_of_entries(query_starts)

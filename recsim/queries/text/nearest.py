@@ -49,7 +49,7 @@ class TextIndex:
     second_hand: float = SECOND_HAND
 
     @classmethod
-    def of(cls, queries: Bags, clicked: Bags, votes: np.ndarray) -> "TextIndex":
+    def of(cls, queries: Bags, clicked: Bags, votes: np.ndarray) -> TextIndex:
         """A query is found by its own words and, less, by those of its clicked titles."""
         words, columns = numbered(queries.words + clicked.words)
         typed = queries.moved(columns, len(words))

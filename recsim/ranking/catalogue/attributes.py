@@ -18,7 +18,7 @@ class _Layer(NamedTuple):
     attribute: Attribute  # Over those items, in that order.
 
     @classmethod
-    def of(cls, held: Mapping[int, Values]) -> "_Layer":
+    def of(cls, held: Mapping[int, Values]) -> _Layer:
         return cls(held, np.fromiter(held, np.int32), Attribute.of_keys(list(held.values())))
 
 
@@ -28,7 +28,7 @@ class LiveAttribute(NamedTuple):
     built: Attribute
     layers: tuple[_Layer, ...] = ()  # Oldest first.
 
-    def changed(self, held: Mapping[int, Values]) -> "LiveAttribute":
+    def changed(self, held: Mapping[int, Values]) -> LiveAttribute:
         layers = list(self.layers)
         while layers and len(layers[-1].held) <= min(2 * len(held), _LARGEST_MERGE - len(held)):
             held = {**layers.pop().held, **held}

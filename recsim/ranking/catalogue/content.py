@@ -30,7 +30,7 @@ class LiveContent:
     """
 
     @classmethod
-    def of(cls, parts: BuildContents) -> "LiveContent | None":
+    def of(cls, parts: BuildContents) -> LiveContent | None:
         if (source := parts.built.get("content")) is None:
             return None
         values = sum(len(attribute.items) for attribute in parts.attributes.values())
@@ -152,7 +152,7 @@ class LiveContent:
         return np.array(positions, np.int32)
 
 
-def _unpaired(pairs: "array[float] | None") -> tuple[np.ndarray, np.ndarray]:
+def _unpaired(pairs: array[float] | None) -> tuple[np.ndarray, np.ndarray]:
     # From a copy, as an array that has lent its memory can't grow.
     columns = np.frombuffer(pairs.tobytes() if pairs else b"").reshape(-1, 2).T
     return columns[0].astype(np.int32), columns[1]

@@ -95,7 +95,7 @@ class LiveCatalogue:
         shown.setflags(write=False)
         return shown
 
-    def lists_same_items_as(self, other: "LiveCatalogue") -> bool:
+    def lists_same_items_as(self, other: LiveCatalogue) -> bool:
         return self._listed is other._listed and self.size == other.size
 
     def changed_since(self, stamp: object, names: Collection[str]) -> set[int] | None:
@@ -109,7 +109,7 @@ class LiveCatalogue:
                 return changed
         return None
 
-    def changed(self, changes: Sequence[ItemChange], revision: int) -> "LiveCatalogue":
+    def changed(self, changes: Sequence[ItemChange], revision: int) -> LiveCatalogue:
         """The catalogue at a later revision. `changes` name each item once."""
         new = copy.copy(self)
         new.revision = revision

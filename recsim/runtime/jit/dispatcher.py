@@ -40,7 +40,7 @@ class _Allowance:
 
 
 _allowance = _Allowance()
-_postponed: ContextVar[list[tuple["Kernel", Types]] | None] = ContextVar("postponed", default=None)
+_postponed: ContextVar[list[tuple[Kernel, Types]] | None] = ContextVar("postponed", default=None)
 
 
 class Kernel(CPUDispatcher):

@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numba
 from llvmlite import binding, ir
 from numba.core.codegen import JITCodeLibrary
 
 # This reaches into Numba. A release that it was not tested with compiles in the usual way.
-_NEWEST_TESTED = (0, 68)
 _ENVIRONMENT, _PYTHON_WRAPPER = "_ZN08NumbaEnv", "_ZN7cpython"
 
 
@@ -50,8 +48,7 @@ def optimising_once(context: Any) -> Iterator[None]:
     context.refresh()  # Numba's runtime is compiled here, and needs machine code of its own.
     codegen = context.codegen()
     usual = codegen._library_class
-    if numba.version_info.short <= _NEWEST_TESTED:
-        codegen._library_class = _Library
+    codegen._library_class = _Library
     try:
         yield
     finally:

@@ -114,7 +114,7 @@ def _hour_of(moment: Any) -> float:
             raise ValueError  # pandas would read it as a date, at midnight.
         clock = pd.Timestamp(moment) if isinstance(moment, str | np.datetime64) else moment
         return clock.hour + clock.minute / 60 + (clock.second + clock.microsecond / 1e6) / 3600
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         raise InputError(
             f'{moment!r} is not a time of day. Use "13:30", 13.5, a time or a datetime.'
         ) from None

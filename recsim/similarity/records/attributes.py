@@ -139,7 +139,7 @@ def _sample_of(cells: list[Any]) -> list[Any]:
 def number_in(cell: Any) -> float | None:
     try:
         return None if cell is None else float(cell)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

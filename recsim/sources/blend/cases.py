@@ -28,7 +28,7 @@ class Cases(NamedTuple):
     def __len__(self) -> int:
         return len(self.owners)
 
-    def take(self, cases: np.ndarray) -> "Cases":
+    def take(self, cases: np.ndarray) -> Cases:
         return Cases(
             self.histories.take(cases),
             self.targets.take(cases),

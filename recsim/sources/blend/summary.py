@@ -101,7 +101,7 @@ def _worth(weights: Weights, blend: Content, activity: Activity, kinds: list[int
     sample = activity.take(filled[:: len(filled) // _SAMPLED_USERS + 1])
     items, own, seconds = (np.split(column, sample.indptr[1:-1]) for column in sample[1:])
     read = partial(describe, traits=blend["traits"], goal=blend["goal"], barred=EVERY_KIND)
-    features = np.hstack([found[1] for found in map(read, items, own, seconds)])
+    features = np.hstack([found[1] for found in map(read, items, own, seconds, strict=True)])
     worth = []
     for kind in kinds:
         features[FIRST_KIND:][kinds] = 0

@@ -27,7 +27,7 @@ class ItemTally(NamedTuple):
     barred: int  # The kinds after which hardly anyone reaches the goal on the same item.
     reached: float  # How many pairs of a user and an item reached the goal.
 
-    def mixing(self, spans: np.ndarray) -> "ItemTally":
+    def mixing(self, spans: np.ndarray) -> ItemTally:
         """With the trait NOW: demand over this mixture of spans, against that of all time."""
         now, ever = (
             np.log(own * self.reached + 0.5) for own in (spans @ self.demand, self.demand[-1])

@@ -37,7 +37,7 @@ class Weights(NamedTuple):
     def flat(self) -> np.ndarray:
         return np.concatenate([part.ravel() for part in self])
 
-    def viewing(self, flat: np.ndarray) -> "Weights":
+    def viewing(self, flat: np.ndarray) -> Weights:
         """Weights of the same shapes, in that memory."""
         parts = np.split(flat, np.cumsum([part.size for part in self[:-1]]))
         return Weights(*(own.reshape(part.shape) for own, part in zip(parts, self, strict=True)))

@@ -20,16 +20,14 @@ _INTEGERS = b"0123456789-, "
 _FLOATS = _INTEGERS + b".e+null"
 
 
-def rows(connection: sa.Connection, selects: Selects) -> Generator[tuple[Any, ...], None, None]:
+def rows(connection: sa.Connection, selects: Selects) -> Generator[tuple[Any, ...]]:
     streamed = selects.everything.execution_options(yield_per=_ROWS_A_FETCH)
     with connection.execute(streamed) as result:
         # Unlike Rows, plain tuples soon leave the garbage collector's sight.
         yield from map(tuple, chain.from_iterable(result.partitions()))
 
 
-def frames(
-    connections: list[sa.Connection], selects: Selects
-) -> "Generator[pd.DataFrame, None, None] | None":
+def frames(connections: list[sa.Connection], selects: Selects) -> "Generator[pd.DataFrame] | None":
     """Several times faster, as each column of a block comes as one JSON array.
 
     None unless the source is a table that the database can cut up. The column "row" has its key.

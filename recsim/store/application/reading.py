@@ -35,7 +35,7 @@ class _Gathered(NamedTuple):
     columns: dict[str, np.ndarray]  # With codes into the keys.
 
     @classmethod
-    def of(cls, table: CodedTable) -> "_Gathered":
+    def of(cls, table: CodedTable) -> _Gathered:
         return cls(table.keys, table.kinds, in_row_order(table.columns.only()))
 
     def vocabulary(self, subject: str) -> Vocabulary:

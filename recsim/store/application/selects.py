@@ -44,7 +44,7 @@ class Selects(NamedTuple):
     table: sa.Table | None  # If the source is one, with no types that convert its values.
     has_dates: bool  # Whether the database knows the times as such.
 
-    def since(self, time: int | None) -> "Selects":
+    def since(self, time: int | None) -> Selects:
         """Without most rows from before that time. A day's slack allows for any zone."""
         if time is None or not self.has_dates:
             return self

@@ -48,7 +48,7 @@ class ImportReport:
     ignored: list[str] = field(default_factory=list, repr=False)  # The columns left out.
 
     @classmethod
-    def of(cls, reader: Reader, **counts: Any) -> "ImportReport":
+    def of(cls, reader: Reader, **counts: Any) -> ImportReport:
         said = {
             name: getattr(reader, name) for name in ("skipped", "passed_over", "columns", "ignored")
         }

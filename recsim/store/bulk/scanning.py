@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Generator, Iterator
 from queue import SimpleQueue
-from typing import TypeVar
 
 import numpy as np
 import sqlalchemy as sa
@@ -13,13 +12,11 @@ from recsim.store import dialects
 from recsim.store.tables import records
 from recsim.store.tables.keys import Texts
 
-Block = TypeVar("Block")
-
 _LEAST_USERS, _MOST_USERS = 16, 2048
 _BLOCKS_WANTED = 256
 
 
-def scan(
+def scan[Block](
     connections: list[sa.Connection],
     table: sa.Table,
     users: range,
@@ -50,9 +47,9 @@ def since_condition(since: int | None) -> str | None:
     return None if since is None else f"(time >= {int(since)} OR time = {NO_TIME})"
 
 
-def across(
+def across[Block](
     connections: list[sa.Connection], read: Callable[[sa.Connection, str], Block], blocks: list[str]
-) -> Generator[Block, None, None]:
+) -> Generator[Block]:
     """Each block's result in turn, read on a thread a connection."""
     if len(connections) == 1:  # It may be one that only this thread can use.
         yield from (read(connections[0], block) for block in blocks)

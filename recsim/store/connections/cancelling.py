@@ -4,20 +4,18 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
 from recsim.errors import DatabaseError
 from recsim.store import dialects
 
-Result = TypeVar("Result")
-
 _PAUSES = 0.05, 0.2, 1, 5, 0
 
 
 class _Thread(threading.local):
-    work: "Cancellable | None" = None
+    work: Cancellable | None = None
 
 
 _this_thread = _Thread()
@@ -29,7 +27,7 @@ class Cancellable:
     cancelled = False
     _using: tuple[sa.Engine, Any] | None = None
 
-    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def run[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         _this_thread.work = self
         try:
             return function(*arguments)

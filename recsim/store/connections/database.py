@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import sqlalchemy as sa
 
@@ -17,8 +17,9 @@ from recsim.store.connections import cancelling, changes, forking, urls
 from recsim.store.connections.readers import KeptReaders, fetch_pooled
 from recsim.store.dialects.base import driver_of
 
-Result = TypeVar("Result")
-Work = Callable[..., Result]  # Of a connection, and the arguments that come with the work.
+type Work[Result] = Callable[
+    ..., Result
+]  # Of a connection, and the arguments that come with the work.
 
 PATIENCE_SECONDS = 1800  # An import of some hundred million rows holds SQLite for minutes.
 _WARN_SECONDS = 20
@@ -52,7 +53,7 @@ class Database:
         )
         self._checked = False
 
-    def apart(self) -> "Database":
+    def apart(self) -> Database:
         """The same database through a pool of its own, which nobody else's reads can use up."""
         pool = self.engine.pool
         if self._is_own_file or not isinstance(pool, sa.QueuePool):
@@ -73,15 +74,15 @@ class Database:
         """For SQL text."""
         return schema.name_in(self.engine, table)
 
-    def read(self, work: Work[Result], *arguments: Any) -> Result:
+    def read[Result](self, work: Work[Result], *arguments: Any) -> Result:
         self.check_schema()
         return self.run(work, *arguments, write=False)
 
-    def write(self, work: Work[Result], *arguments: Any) -> Result:
+    def write[Result](self, work: Work[Result], *arguments: Any) -> Result:
         self.check_schema()
         return self.run(work, *arguments, write=True)
 
-    def change(self, work: Work[Result], *arguments: Any) -> Result:
+    def change[Result](self, work: Work[Result], *arguments: Any) -> Result:
         """A write that this process's Recommenders must hear of."""
         result = self.write(work, *arguments)
         self.announce()
@@ -95,7 +96,7 @@ class Database:
             versions.check(self.version(), self.name)
             self._checked = True
 
-    def run(self, work: Work[Result], *arguments: Any, write: bool) -> Result:
+    def run[Result](self, work: Work[Result], *arguments: Any, write: bool) -> Result:
         """One transaction, whatever the state of the schema."""
 
         def attempt() -> Result:
@@ -108,7 +109,7 @@ class Database:
 
         return self._patiently(attempt)
 
-    def alter(self, turn: str, work: Work[Result]) -> Result:
+    def alter[Result](self, turn: str, work: Work[Result]) -> Result:
         """A write that may change tables. Those with the same `turn` go one after another."""
 
         def in_turn(connection: sa.Connection) -> Result:
@@ -117,7 +118,9 @@ class Database:
 
         return self.run(in_turn, write=True)
 
-    def read_in_parallel(self, work: Callable[[list[sa.Connection]], Result], most: int) -> Result:
+    def read_in_parallel[Result](
+        self, work: Callable[[list[sa.Connection]], Result], most: int
+    ) -> Result:
         """A read over as many connections as can be made to see the same moment."""
         pool = self.engine.pool
 
@@ -226,7 +229,7 @@ class Database:
         # The connection died in the pool, and SQLAlchemy has dropped its fellows too.
         return begin()
 
-    def _patiently(self, attempt: Callable[[], Result]) -> Result:
+    def _patiently[Result](self, attempt: Callable[[], Result]) -> Result:
         started = time.monotonic()
         warned = suspected = False
         while True:

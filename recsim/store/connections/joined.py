@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from recsim.errors import InputError
 from recsim.store import schema, versions
 from recsim.store.connections import changes
-from recsim.store.connections.database import Database, Result, Work
+from recsim.store.connections.database import Database, Work
 
 
 class JoinedDatabase(Database):
@@ -49,7 +49,9 @@ class JoinedDatabase(Database):
         if transaction := self._theirs().get_transaction():
             changes.announce_after(transaction, live_token)
 
-    def run(self, work: Work[Result], *arguments: Any, write: bool, undo: bool = True) -> Result:
+    def run[Result](
+        self, work: Work[Result], *arguments: Any, write: bool, undo: bool = True
+    ) -> Result:
         with self._in_schema() as connection:
             if not connection.in_transaction():
                 connection.begin()
@@ -66,7 +68,9 @@ class JoinedDatabase(Database):
         versions.refuse_newer(self.version(), self.name)
         self.run(versions.upgrade, write=True, undo=False)  # MySQL's DDL ends a savepoint.
 
-    def read_in_parallel(self, work: Callable[[list[sa.Connection]], Result], most: int) -> Result:
+    def read_in_parallel[Result](
+        self, work: Callable[[list[sa.Connection]], Result], most: int
+    ) -> Result:
         return self.read(lambda connection: work([connection]))
 
     def apart(self) -> Database:

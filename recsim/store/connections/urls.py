@@ -49,7 +49,7 @@ def _open(given: str | sa.URL) -> sa.Engine:
     _refuse_split_password(given)
     try:
         url = sa.make_url(given)
-    except (sa.exc.ArgumentError, ValueError):  # Its message could show the password.
+    except sa.exc.ArgumentError, ValueError:  # Its message could show the password.
         raise InputError(f"That is not a database URL. Give one like {_EXAMPLE}.") from None
     dialect = dialects.named(url.get_backend_name())
     try:

@@ -254,14 +254,14 @@ def _configure(driver: sqlite3.Connection, _: object) -> None:
 
 @contextmanager
 def _legacy_control(driver: Any) -> Iterator[None]:
-    """Suspends Python 3.12's `autocommit`.
+    """Suspends the driver's `autocommit`.
 
     True makes commit() do nothing. False keeps a transaction open at all times.
     """
     if not isinstance(before := getattr(driver, "autocommit", None), bool):
         yield
         return
-    driver.autocommit = sqlite3.LEGACY_TRANSACTION_CONTROL  # type: ignore[attr-defined]
+    driver.autocommit = sqlite3.LEGACY_TRANSACTION_CONTROL
     driver.commit()
     try:
         yield
@@ -282,7 +282,7 @@ def _begin(connection: sa.Connection, *, write: bool) -> None:
 
 @lru_cache
 def _insert(table: sa.Table, rows: int, merge: Merge, with_text: bool) -> str:
-    """Numbered marks would be several times slower from Python 3.12 on."""
+    """Numbered marks would be several times slower."""
     names = written_columns(table, with_text)
     every = ", ".join([f"(?{', ?' * names.count(',')})"] * rows)
     # FAIL spares a journal for each statement. Any error rolls the transaction back anyway.
