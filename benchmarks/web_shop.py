@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import httpx
+import httpx2
 import numpy as np
 import pandas as pd
 
@@ -85,7 +85,7 @@ def measure(address: str, lines: pd.DataFrame, folder: Path) -> None:
     users = random.choice(lines["user"].unique(), 5_000)
     items = random.choice(lines["item"][lines["item"].str.isalnum()], (len(users), 2))
     (script := folder / "paths.lua").write_text(SCRIPT)
-    with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
+    with httpx2.Client(base_url=address, timeout=120, trust_env=False) as client:
         for name, path in PAGES.items():
             paths = [
                 path.format(user=user, item=item, other=other)

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 import recsim
@@ -45,9 +45,9 @@ def served(url):
         )
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
     # A new connection for each request, so that both workers get some.
-    limits = httpx.Limits(max_keepalive_connections=0)
+    limits = httpx2.Limits(max_keepalive_connections=0)
     try:
-        with httpx.Client(base_url=address, timeout=120, limits=limits, trust_env=False) as client:
+        with httpx2.Client(base_url=address, timeout=120, limits=limits, trust_env=False) as client:
             client.get("/health").raise_for_status()
             yield client
     finally:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,12 +34,18 @@ class _Settled(NamedTuple):
     ids: Ratings  # Only for its vocabularies.
     users: int  # Guests come after so many rows.
 
-    def rated(self) -> tuple[LikedRatings, LikedRatings]:
-        """Without the guests, and with them."""
-        everyone, size = self.found.ratings(self.ids, len(self.found.lots)), len(self.found.lots)
-        return everyone if size == self.users else self.found.ratings(
-            self.ids, self.users
-        ), everyone
+    def with_guests(self) -> LikedRatings:
+        return self.found.ratings(self.ids, len(self.found.lots))
+
+    def members(self, recency: Recency, with_times: bool, workers: Workers) -> tuple[Any, ...]:
+        """The ratings without and with the guests, the activity, the histories and the lots."""
+        found = self.found
+        histories = found.histories(self.users, recency, workers)
+        if not with_times:
+            found = found._replace(pairs=found.pairs._replace(times=found.pairs.times[:0]))
+        everyone = found.ratings(self.ids, len(found.lots))
+        users = found.ratings(self.ids, self.users) if len(found.lots) > self.users else None
+        return users, everyone, found.activity, histories, found.lots
 
 
 def training_of(
@@ -55,41 +61,41 @@ def training_of(
     if (products := listing.products) is not None:
         records = records.map(partial(_pooled, products))
         searches = searches and clicks_by_product(searches, items, products)
+    records, values, rows = records.map(_with_counts).apart(3)
     counts = everyone.has_counts and config.feedback == "auto"
-    values = records.map(attrgetter("ratings.values"))
     feedback = infer_feedback(values, "counts" if counts else config.feedback, config.dislike_below)
     records = records.map(partial(_cleaned, feedback))
     kinds = _kinds(records, feedback) if everyone.events else Kinds(feedback)
     clock = clock_for_learning(records.map(partial(_liked, feedback))) if learns else Clock()
 
     guests, in_order = config.events.guests(), learns or everyone.events > 0
-    settled = records.map(partial(_settle, kinds, clock, guests, within, in_order)).kept()
-    lots = list(settled.map(attrgetter("found.lots")).each())
-    used = settled.total(partial(_items_in, len(items))) if catalogue else np.empty(0, bool)
-    notes = list(
-        oddities(everyone, records.joined(UserRecords.rows_by_user), used, catalogue, config)
-    )
+    settled = records.map(partial(_settle, kinds, clock, guests, within, in_order))
+    evidence = EXACT_TIMES._replace(clock=clock)
+    if config.items.measure in ("auto", "timeline") and not learns:
+        evidence = weigh_times(settled.map(_Settled.with_guests).kept())
+    recency = Recency.falling(config.items.resolved(timed=evidence.ordered).recency, evidence.clock)
+    # A ranking that learns has its times in the activity.
+    members = settled.map(lambda own: own.members(recency, not learns, within))
+    without_guests, with_guests, activity, histories, lots_by_piece = members.apart(5)
+    lots = list(lots_by_piece.each())
+    bounds = np.cumsum([0, *map(len, lots)]).tolist()
+    ratings = with_guests
+    if bounds[-1] > len(everyone.users):
+        ratings = without_guests.map(lambda own, whole: own or whole, with_guests)
+
+    used = with_guests.total(_items_in) if catalogue else np.empty(0, bool)
+    notes = list(oddities(everyone, np.concatenate(list(rows.each())), used, catalogue, config))
     if config.catalogue.variants_by and catalogue is None:
         notes.append("variants_by has no effect, as there is no catalogue. Add items.")
     orders = None
     if everyone.events:
         firsts = records.beside(records.bounds[:-1])
         orders = newest_baskets(records.map(partial(_orders, guests), firsts).kept())
-
-    bounds, both = np.cumsum([0, *map(len, lots)]).tolist(), settled.map(_Settled.rated)
-    with_guests = both.map(lambda own: own[1]).kept().over(bounds)
-    evidence = EXACT_TIMES._replace(clock=clock)
-    if config.items.measure in ("auto", "timeline") and not learns:
-        evidence = weigh_times(with_guests)
-    recency = Recency.falling(config.items.resolved(timed=evidence.ordered).recency, evidence.clock)
-    histories = settled.map(lambda own: own.found.histories(own.users, recency, within)).kept()
-    activity = settled.map(attrgetter("found.activity")).kept().over(bounds) if in_order else None
-    has_guests = bounds[-1] > len(everyone.users)
     return Training(
         Core(everyone.users, items, feedback, kinds, recency, _stored(histories, in_order)),
-        both.map(lambda own: own[0]).kept() if has_guests else with_guests,
-        with_guests,
-        activity,
+        ratings,
+        with_guests.over(bounds),
+        activity.over(bounds) if in_order else None,
         histories,
         np.concatenate(lots),
         evidence,
@@ -102,6 +108,10 @@ def training_of(
         {"listing": listing._asdict()},
         orders,
     )
+
+
+def _with_counts(own: UserRecords) -> tuple[UserRecords, np.ndarray, np.ndarray]:
+    return own, own.ratings.values, own.rows_by_user()
 
 
 def _pooled(products: np.ndarray, own: UserRecords) -> UserRecords:
@@ -145,9 +155,9 @@ def _settle(
     return _Settled(found.without_first(len(ratings.users) - users), ids, users)
 
 
-def _items_in(n_items: int, own: _Settled) -> np.ndarray:
-    used = np.zeros(n_items, bool)
-    used[own.found.pairs.items] = True
+def _items_in(own: LikedRatings) -> np.ndarray:
+    used = np.zeros(len(own.ratings.items), bool)
+    used[own.ratings.indices] = True
     return used
 
 

@@ -127,7 +127,7 @@ def sharded(
     horizons = [census.horizon if census else 0 for census in (of_ratings, of_events)]
     make = partial(_records, Unnamed(len(items)), types, horizons)
     records = owners.map(make, regrouped(of_ratings), regrouped(of_events))
-    return Population(users, items, records.kept(), of_events.size if of_events else 0)
+    return Population(users, items, records, of_events.size if of_events else 0)
 
 
 def _census(table: CodedTable | None) -> _Census | None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -76,28 +77,45 @@ class Activity(NamedTuple):
         return self
 
 
+_censuses: WeakKeyDictionary[Shards[Activity], tuple[np.ndarray, list[int]]] = WeakKeyDictionary()
+
+
 def count_kinds(activity: Shards[Activity], kinds: int) -> int:
     """The rows whose kind is in the set."""
-    return activity.total(lambda own: np.count_nonzero(own.has_kind(kinds)))
+    return int(_census(activity)[0] @ (kinds >> np.arange(KINDS) & 1))
 
 
 def last_second(activity: Shards[Activity]) -> int:
-    return max(activity.map(lambda own: int(own.seconds.max(initial=UNTIMED))).each())
+    return max(_census(activity)[1])
+
+
+def _census(activity: Shards[Activity]) -> tuple[np.ndarray, list[int]]:
+    """Many parts of a build ask, and on a cluster each pass would read from disk."""
+    if activity not in _censuses:
+        _censuses[activity] = activity.total(
+            lambda own: (_count_each(own.kinds), [int(own.seconds.max(initial=UNTIMED))])
+        )
+    return _censuses[activity]
+
+
+def _count_each(kinds: np.ndarray) -> np.ndarray:
+    """In parts, as NumPy first copies them to 64 bits."""
+    parts = np.array_split(kinds, len(kinds) // _SAMPLE + 1)
+    return np.sum([np.bincount(part, minlength=KINDS) for part in parts], axis=0)
 
 
 def newest(activity: Shards[Activity], most: int, kinds: int, since: int = UNTIMED) -> Activity:
     """About so many of the rows of these kinds, in this process."""
-
-    def chosen(since: int) -> Shards[np.ndarray]:
-        return activity.map(partial(_rows_since, since, kinds))
-
-    if (count := (rows := chosen(since)).total(len)) > most:
-        sample = activity.map(lambda own, rows: own.seconds[rows], rows).sampled(_SAMPLE)
-        rows = chosen(int(np.quantile(sample, 1 - most / count)))
+    seconds = activity.map(lambda own: own.seconds[_rows_since(since, kinds, own)]).kept()
+    start = since
+    if (count := seconds.total(len)) > most:
+        start = int(np.quantile(seconds.sampled(_SAMPLE), 1 - most / count))
     # Where many rows have one time, the last users' are taken.
-    counts = np.array(list(rows.map(len).each()))
+    counts = np.array(list(seconds.map(lambda own: np.count_nonzero(own >= start)).each()))
     skipped = activity.beside((counts.sum() - 2 * most - counts.cumsum() + counts).clip(0).tolist())
-    return activity.map(lambda own, rows, skip: own.at(rows[skip:]), rows, skipped).gathered()
+    return activity.map(
+        lambda own, skip: own.at(_rows_since(start, kinds, own)[skip:]), skipped
+    ).gathered()
 
 
 def _rows_since(since: int, kinds: int, activity: Activity) -> np.ndarray:

@@ -21,7 +21,7 @@ from recsim.neighbourhood.weighing import Margins, weigh
 from recsim.runtime.shards import Shards, even_bounds, stacked
 from recsim.runtime.workers import Workers
 
-_BYTES_AN_ENTRY = 140  # Of a thread's memory, for each entry of one block.
+_BYTES_AN_ENTRY = 110  # Of a thread's memory, for each entry of one block.
 _LEAST_ENTRIES = 1_000_000
 
 Side = Literal["rows", "columns"]
@@ -77,11 +77,13 @@ def neighbours_among(
         return Shards.whole(
             find_neighbours(whole.T if side == "columns" else whole, settings, workers)
         )
-    blocks, margins = matrix.map(_plain), margins_of(matrix, settings)
-    if side == "columns":
-        lengths, sums = matrix.total(partial(_row_margins, _is_centred(settings)))
-        blocks = by_column(blocks, block_bounds(margins.lengths, matrix))
-        margins = Margins(len(margins.lengths), np.concatenate(lengths), np.concatenate(sums))
+    blocks = matrix.map(_plain)
+    if side == "rows":
+        margins = margins_of(matrix, settings)
+    else:
+        counts, lengths, sums = matrix.total(partial(_both_lengths, _is_centred(settings)))
+        blocks = by_column(blocks, block_bounds(counts, matrix))
+        margins = Margins(len(counts), np.concatenate(lengths), np.concatenate(sums))
     return best_in_pairs(blocks.kept(), partial(_compare, settings, margins), settings.k)
 
 
@@ -102,9 +104,10 @@ def _plain(matrix: Any) -> Csr:
     return Csr(matrix.indptr.astype(np.int64), matrix.indices, matrix.data)
 
 
-def _row_margins(with_sums: bool, matrix: Any) -> tuple[list[np.ndarray], ...]:
-    rows = _plain(matrix)
-    return [np.diff(matrix.indptr)], [rows.sums() if with_sums else np.empty(0)]
+def _both_lengths(with_sums: bool, matrix: Any) -> tuple[Any, ...]:
+    """Those of the columns, and in lists those of the rows and their sums."""
+    rows, counts = _plain(matrix), np.bincount(matrix.indices, None, matrix.shape[1])
+    return counts, [np.diff(matrix.indptr)], [rows.sums() if with_sums else np.empty(0)]
 
 
 def _compare(settings: NeighbourSettings, whole: Margins, blocks: Sequence[Csr], _: Any) -> Csr:

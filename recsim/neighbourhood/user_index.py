@@ -61,7 +61,7 @@ def _index_in_blocks(
     blocks = by_column(weighed.map(itemgetter(0)), block_bounds(whole.lengths, matrix))
     first: Shards[Any] = Shards(matrix.pieces[:1], [], matrix.cluster)
     none = first.map(lambda own: weigh(own[:0], settings, alone, whole=whole)).only()
-    columns = blocks.map(ranked).kept().stored_rows(np.uint64, np.uint32, none.rows.values.dtype)
+    columns = blocks.map(ranked).stored_rows(np.uint64, np.uint32, none.rows.values.dtype)
     return none._replace(y_terms=np.concatenate(terms)), order, Csr(*columns)
 
 

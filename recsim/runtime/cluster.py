@@ -1,6 +1,8 @@
 """Blocks of work on a Dask cluster, which may lose workers meanwhile."""
 
+import os
 import pickle
+import socket
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -19,11 +21,11 @@ _LOST_SCHEDULER = "The connection to the Dask scheduler was lost. Run the job ag
 _LARGEST_TASK = 100_000  # In bytes. A larger function goes to the workers as data.
 _USUAL_MEMORY = 4 << 30  # Of a worker that states no limit.
 # Dask spills to disk by the sizes that it is told. It must leave room for the work on a piece.
-_ROOM_TO_WORK = 5
+_ROOM_TO_WORK = 7
 
 
 class LostDataError(ClusterError):
-    """A worker has died with data that came from the job, and that Dask can't make again."""
+    """A worker has died with data that Dask can't make again."""
 
 
 @contextmanager
@@ -104,7 +106,10 @@ class Cluster:
         self.client = client
         _send(client, None)  # Waits for a worker.
         workers = client.scheduler_info()["workers"].values()
-        self.threads = max(1, sum(client.nthreads().values()))
+        threads = client.nthreads()
+        self._addresses, self.threads = list(threads), max(1, sum(threads.values()))
+        processes = client.run(lambda: (socket.gethostname(), os.getpid()), on_error="ignore")
+        self._one_a_process = {process: own for own, process in processes.items()}.values()
         self.bytes_a_thread = min(
             ((own["memory_limit"] or _USUAL_MEMORY) // own["nthreads"] for own in workers),
             default=_USUAL_MEMORY,
@@ -128,21 +133,48 @@ class Cluster:
 
         return list(self.client.compute(list(map(delayed, pieces)), optimize_graph=False))
 
-    def fetch(self, pieces: Sequence[Any]) -> Iterator[Any]:
-        from distributed import KilledWorker
+    def make(self, functions: Sequence[Callable[[], Any]]) -> list[Any]:
+        """A piece from each, on the workers that were there at first. Waits for them all."""
+        where = {"workers": self._addresses, "allow_other_workers": True}
+        futures = [self._submit(function, **where) for function in functions]
+        with self._noticing_losses():
+            for future in futures:
+                if future.exception() or future.status != "finished":
+                    future.result()
+        return futures
 
+    def everywhere(self, function: Callable[[], object]) -> None:
+        """Once in each of their processes."""
+        where = {"allow_other_workers": True}  # Or the call would wait for ever for a dead one.
+        futures = [self._submit(function, workers=[own], **where) for own in self._one_a_process]
+        with self._noticing_losses():
+            self.client.gather(futures)
+
+    def fetch(self, pieces: Sequence[Any]) -> Iterator[Any]:
         futures = deque(self.start(pieces))
         while futures:
-            try:
+            with self._noticing_losses():
                 content = futures.popleft().result().content
-            except CancelledError, KilledWorker:
-                if self.client.status != "running":
-                    raise ClusterError(_LOST_SCHEDULER) from None
-                raise LostDataError(
-                    "Dask workers keep dying. See their logs: each needs this release of recsim, "
-                    "1 GB of memory a thread, and a disk to spill to."
-                ) from None
             yield content
+
+    def _submit(self, function: Callable[[], Any], **where: Any) -> Any:
+        import cloudpickle
+
+        return self.client.submit(_make, _Parcel(cloudpickle.dumps(function)), pure=False, **where)
+
+    @contextmanager
+    def _noticing_losses(self) -> Iterator[None]:
+        from distributed import KilledWorker
+
+        try:
+            yield
+        except CancelledError, KilledWorker:
+            if self.client.status != "running":
+                raise ClusterError(_LOST_SCHEDULER) from None
+            raise LostDataError(
+                "Dask workers keep dying. See their logs: each needs this release of recsim, "
+                "1 GB of memory a thread, and a disk to spill to."
+            ) from None
 
 
 def despite_deaths[Result](dask: Any, work: Callable[[Cluster], Result]) -> Result:

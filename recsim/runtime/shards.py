@@ -5,7 +5,7 @@ A build reads users' rows only through `Shards`, so the same code serves both.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import pairwise
+from itertools import batched, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -58,6 +58,20 @@ class Shards[Piece]:
             return self
         return Shards(self.cluster.start(self.pieces), self.bounds, self.cluster)
 
+    def apart(self, count: int) -> list[Shards[Any]]:
+        """Of pieces that are tuples: each member, kept by itself.
+
+        All come from one pass, and a later use then reads no more from disk than it needs.
+        """
+        members = [self.map(itemgetter(at)) for at in range(count)]
+        if not self.cluster:
+            return members
+        pieces = self.cluster.start([piece for own in members for piece in own.pieces])
+        return [
+            Shards(own, self.bounds, self.cluster)
+            for own in batched(pieces, len(self.pieces), strict=True)
+        ]
+
     def over(self, bounds: Sequence[int]) -> Shards[Piece]:
         """The same pieces, where a function has changed their numbers of rows."""
         return Shards(self.pieces, bounds, self.cluster)
@@ -105,8 +119,11 @@ class Shards[Piece]:
         """The same for pieces that are rows: their indptr, and a column of each of these types."""
         if not self.cluster:
             return list(self.pieces[0])
-        indptr = np.r_[0, self.joined(lambda own: np.diff(own[0]).astype(np.int64)).cumsum()]
-        columns = (self.stored(itemgetter(at), own) for at, own in enumerate(dtypes[1:], 1))
+        indptrs, *members = self.apart(len(dtypes))
+        indptr = np.r_[0, indptrs.joined(lambda own: np.diff(own).astype(np.int64)).cumsum()]
+        columns = (
+            Streamed(dtype, own.each()) for dtype, own in zip(dtypes[1:], members, strict=True)
+        )
         return [indptr.astype(dtypes[0]), *columns]
 
     def regrouped[Result](

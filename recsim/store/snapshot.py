@@ -19,6 +19,7 @@ from recsim.runtime.workers import Workers
 from recsim.store import schema
 from recsim.store.application import reading as application
 from recsim.store.bulk import event_log, matrix, scattering
+from recsim.store.connections.remote import RemoteReaders, remote_readers
 from recsim.store.storage import Storage
 from recsim.store.tables import exclusions, items, searches, state
 from recsim.store.tables.keys import Texts
@@ -60,17 +61,18 @@ def take(storage: Storage, config: "Config", *, with_searches: bool = True) -> S
 
 
 def scatter(storage: Storage, config: "Config", cluster: Cluster) -> ScatteredSnapshot:
-    """The ratings and events only pass through this process, on their way to the cluster."""
+    """The ratings and events end up on the cluster. At most, they pass through this process."""
     from recsim.build.population import more_items
     from recsim.build.sharding import sharded
 
     def read(moment: _Moment) -> tuple[Any, ...]:
         windows = {"ratings": None, "events": config.events.window_start()}
-        tables = [moment.scattered(name, since, cluster) for name, since in windows.items()]
+        with remote_readers(storage.database, moment.connections[0], cluster) as readers:
+            tables = [moment.scattered(*window, cluster, readers) for window in windows.items()]
         return *tables, moment.has_counts(), moment.rest(config.queries)
 
     storage = storage.as_configured(config.store)
-    ratings, events, has_counts, rest = _read(storage, Workers(config.threads), read)
+    ratings, events, has_counts, rest = _read(storage, Workers(1), read)
     everyone = sharded(ratings, events, more_items(*rest[1:3]), config.events.guests(), cluster)
     return ScatteredSnapshot(everyone._replace(has_counts=has_counts), *rest)
 
@@ -111,10 +113,14 @@ class _Moment:
             return application.events(table, self.connections, since, whole=whole)
         return event_log.read(self.connections, self.texts, since, whole=whole)
 
-    def scattered(self, name: str, since: int | None, cluster: Cluster) -> CodedTable | None:
+    def scattered(
+        self, name: str, since: int | None, cluster: Cluster, readers: RemoteReaders | None
+    ) -> CodedTable | None:
         if table := self._applications.get(name):
             return application.scattered(table, self.connections, since, cluster)
-        return scattering.read(getattr(schema, name), self.connections, self.texts, since, cluster)
+        return scattering.read(
+            getattr(schema, name), self.connections, self.texts, since, cluster, readers
+        )
 
     def has_counts(self) -> bool:
         is_own = "ratings" not in self._applications

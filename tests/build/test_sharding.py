@@ -14,12 +14,14 @@ from recsim.sources import together
 from recsim.sources.blend import fitting
 from recsim.store.build_cache import load_build
 from recsim.store.bulk import buffers
+from recsim.store.connections import remote
 from tests.runtime.clusters import kill
 from tests.store.helpers import database_of
 
 pytestmark = pytest.mark.slow
 
 ITEMS_ONLY = {"users": False, "ratings": False}
+COSINE = ITEMS_ONLY | {"items": {"measure": "cosine"}}
 MEASURES = ["cosine", "pearson", "adjusted_cosine", "jaccard", "bm25", "llr", "timeline"]
 
 
@@ -122,5 +124,33 @@ def test_a_workers_death_costs_only_time(sqlite_store, shop, client, stage):
             kill(client, killed[0])
 
     with watching(kill_one):
-        assert_same_builds(sqlite_store, ITEMS_ONLY | {"items": {"measure": "cosine"}}, client)
+        assert_same_builds(sqlite_store, COSINE, client)
     assert killed
+
+
+def test_the_workers_read_the_jobs_snapshot_where_the_database_can_share_it(
+    store, shop, client, monkeypatch
+):
+    def read_after_a_write(self, works):
+        store.rate("latecomer", "sku-1", 5)
+        pieces.append(len(works))
+        return read(self, works)
+
+    read, pieces = remote.RemoteReaders.read, []
+    monkeypatch.setattr(remote.RemoteReaders, "read", read_after_a_write)
+    store.add_ratings(shop[0])
+    store.rate("latecomer", "sku-2", 5)
+    build = recsim.rebuild(store, COSINE, dask=client)
+    assert build.info["counts"]["ratings"] == len(shop[0]) + 1
+    assert len(pieces) == (database_of(store).engine.name in ("sqlite", "postgresql"))
+    assert not any(client.run(lambda: len(remote._readers)).values())
+
+
+def test_the_job_reads_for_workers_that_have_another_file_at_that_path(
+    sqlite_store, shop, client, monkeypatch, caplog
+):
+    sqlite_store.add_ratings(shop[0])
+    monkeypatch.setattr(type(database_of(sqlite_store).dialect), "place_of", lambda *_: "afar")
+    caplog.set_level("INFO", "recsim")
+    assert_same_builds(sqlite_store, COSINE, client)
+    assert "the job reads for them" in caplog.text

@@ -22,6 +22,10 @@ _PIECES_A_THREAD = 20  # So many would fill a thread's memory.
 _LARGEST_PIECE = 100_000_000  # In bytes. This process holds one.
 
 
+def piece_bytes(cluster: Cluster) -> int:
+    return min(cluster.bytes_a_thread // _PIECES_A_THREAD, _LARGEST_PIECE)
+
+
 class ColumnBuffers:
     """A bytearray grows in place, where joining blocks would hold everything twice.
 
@@ -37,7 +41,7 @@ class ColumnBuffers:
         for name in self._dtypes.keys() & block.keys():
             self._buffers[name] += np.ascontiguousarray(block[name], self._dtypes[name]).data
         if cluster := self._cluster:
-            self._send(cluster, min(cluster.bytes_a_thread // _PIECES_A_THREAD, _LARGEST_PIECE))
+            self._send(cluster, piece_bytes(cluster))
 
     def arrays(self) -> Columns:
         """Hands the memory over."""

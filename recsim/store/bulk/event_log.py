@@ -70,7 +70,7 @@ def read(
     used_types, dtypes = np.zeros(len(names), bool), column_types(whole)
 
     def split(rows: np.ndarray) -> dict[str, np.ndarray]:
-        rows = with_keys(rows, users, items)
+        rows = with_keys(rows, users.there, items.there)
         user, item = np.maximum(rows["user_id"], 0), rows["item_id"].copy()  # 0 is for guests.
         own = {"user": user, "item": item, "type": code_of.take(rows["type_id"])}
         used_users[user] = used_items[item] = used_types[own["type"]] = True

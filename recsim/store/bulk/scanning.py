@@ -10,7 +10,6 @@ from recsim.data.times import NO_TIME
 from recsim.runtime.workers import Workers
 from recsim.store import dialects
 from recsim.store.tables import records
-from recsim.store.tables.keys import Texts
 
 _LEAST_USERS, _MOST_USERS = 16, 2048
 _BLOCKS_WANTED = 256
@@ -24,21 +23,24 @@ def scan[Block](
     condition: str | None = None,
 ) -> Iterator[Block]:
     """`convert` of each block of records. The connections see one moment."""
-    blocks = dialects.of(connections[0]).cut_up(connections[0], table)
-    if blocks is None:
+    blocks = blocks_of(connections[0], table, users, condition)
+    return across(connections, lambda own, where: convert(records.read(own, table, where)), blocks)
+
+
+def blocks_of(
+    connection: sa.Connection, table: sa.Table, users: range, condition: str | None
+) -> list[str]:
+    """Conditions that between them select each row once."""
+    if (blocks := dialects.of(connection).cut_up(connection, table)) is None:
         width = min(max(len(users) // _BLOCKS_WANTED, _LEAST_USERS), _MOST_USERS)
         blocks = [f"user_id >= {first} AND user_id < {first + width}" for first in users[::width]]
-
-    def read(connection: sa.Connection, block: str) -> Block:
-        where = block if condition is None else f"{block} AND {condition}"
-        return convert(records.read(connection, table, where))
-
-    return across(connections, read, blocks)
+    return blocks if condition is None else [f"{block} AND {condition}" for block in blocks]
 
 
-def with_keys(rows: np.ndarray, users: Texts, items: Texts) -> np.ndarray:
-    """The records whose item and user, unless a guest, are still there."""
-    is_whole = (users.has(rows["user_id"]) | (rows["user_id"] < 0)) & items.has(rows["item_id"])
+def with_keys(rows: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """The records whose item and user, unless a guest, are still there, by `Texts.there`."""
+    is_whole = users.take(rows["user_id"], mode="clip") | (rows["user_id"] < 0)
+    is_whole &= items.take(rows["item_id"], mode="clip")
     return rows if is_whole.all() else rows[is_whole]
 
 

@@ -42,12 +42,10 @@ class Database:
                 raise InputError(f"SQLite has no schema {name!r}. Give each shop its own file.")
             self.name += f"?schema={name}"
         self.shares_across_threads = not isinstance(engine.pool, sa.SingletonThreadPool)
-        self._is_own = engine is not given
+        self.is_own = engine is not given
         self._gate = forking.gate_of(engine)
         self._failures = (sa.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
-        self._is_own_file = (
-            self._is_own and dialect.in_process and not dialect.in_memory(engine.url)
-        )
+        self._is_own_file = self.is_own and dialect.in_process and not dialect.in_memory(engine.url)
         self._fetch = (
             KeptReaders(engine).fetch if self._is_own_file else partial(fetch_pooled, engine)
         )
@@ -62,11 +60,11 @@ class Database:
         engine.pool = pool.recreate()
         engine.update_execution_options(**self.engine.get_execution_options())
         other = Database(engine)
-        other._is_own = True
+        other.is_own = True
         return other
 
     def close(self) -> None:
-        if self._is_own:
+        if self.is_own:
             forking.notice_fork()
             self.engine.dispose()
 
@@ -132,11 +130,26 @@ class Database:
                 wanted = min(most, _MOST_CONNECTIONS) - 1
                 spare = min(wanted, spare) if self.dialect.can_share_snapshots(first) else 0
                 others = [self._begin(stack, write=False) for _ in range(spare)]
-                is_shared = others and self.dialect.share_snapshot(first, others)
+                is_shared = others and self.dialect.share_snapshot(
+                    first, [partial(dialects.execute, other) for other in others]
+                )
                 return work([first, *others] if is_shared else [first])
 
         self.check_schema()
         return self._patiently(attempt)
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A read that outlasts one call. Nothing in it is tried again."""
+        with self.explaining(), ExitStack() as stack:
+            yield self._begin(stack, write=False)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except self._failures as error:
+            self._fail(error)
 
     def fetch(self, sql: str, *parameters: Any) -> list[Any]:
         """The rows of one SELECT, by the shortest way: a request is waiting."""

@@ -27,3 +27,8 @@ def named(name: str) -> Dialect:
 
 def of(connection: sa.Connection | sa.Engine) -> Dialect:
     return named(connection.dialect.name)
+
+
+def execute(connection: sa.Connection, sql: str) -> None:
+    """One statement whose rows, if any, are of no interest."""
+    connection.exec_driver_sql(sql).close()

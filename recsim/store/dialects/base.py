@@ -72,9 +72,18 @@ class Dialect(ABC):
     def can_share_snapshots(self, connection: sa.Connection) -> bool:
         return False
 
-    def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
-        """Try to make the others see what `connection` will. None has read anything yet."""
+    def share_snapshot(
+        self, connection: sa.Connection, others: Sequence[Callable[[str], object]]
+    ) -> bool:
+        """Try to make others see what `connection` will. None has read anything yet.
+
+        Each of them is a function that runs a statement in its transaction.
+        """
         return False
+
+    def place_of(self, engine: sa.Engine) -> object:
+        """What is equal in two processes only if the URL leads both to the same database."""
+        return None  # A server knows whether a snapshot is its own.
 
     def in_memory(self, url: sa.URL) -> bool:
         return False

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
@@ -117,7 +117,9 @@ class Postgres(Dialect):
     def can_share_snapshots(self, connection: sa.Connection) -> bool:
         return not connection.info[_POOLED]  # It may have no other connection to give.
 
-    def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
+    def share_snapshot(
+        self, connection: sa.Connection, others: Sequence[Callable[[str], object]]
+    ) -> bool:
         try:
             name = connection.scalar(sa.select(sa.func.pg_export_snapshot()))
         except sa.exc.DBAPIError as error:  # It writes a file, and the disk may be full.
@@ -125,8 +127,8 @@ class Postgres(Dialect):
                 raise
             run(connection, f"ROLLBACK AND CHAIN; SET TRANSACTION ISOLATION LEVEL {_READ}")
             return False
-        for other in others:
-            run(other, f"SET TRANSACTION SNAPSHOT '{name}'")
+        for execute in others:
+            execute(f"SET TRANSACTION SNAPSHOT '{name}'")
         return True
 
     def is_contention(self, error: BaseException) -> bool:

@@ -2,9 +2,10 @@
 
 import gc
 import os
+import socket
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
@@ -216,19 +217,30 @@ class Sqlite(Dialect):
         # Outside WAL mode, a writer that waits for one reader would lock the next one out.
         return _pragma(connection, "journal_mode") == "wal"
 
-    def share_snapshot(self, connection: sa.Connection, others: list[sa.Connection]) -> bool:
-        readers = [connection, *others]
-        for _ in range(20):
-            for reader in readers:
-                reader.exec_driver_sql("ROLLBACK")
-            # The number changes with each commit by anyone else, and asking for it starts a read.
-            before = _pragma(readers[-1], "data_version")
-            for reader in readers:
-                reader.exec_driver_sql("BEGIN")
-                after = _pragma(reader, "data_version")
-            if after == before:
-                return True
-        return False
+    def share_snapshot(
+        self, connection: sa.Connection, others: Sequence[Callable[[str], object]]
+    ) -> bool:
+        readers = [*others, connection.exec_driver_sql]
+        try:
+            for _ in range(20):
+                for execute in readers:
+                    execute("ROLLBACK")
+                # The number changes with each commit by anyone else, and asking starts a read.
+                before = _pragma(connection, "data_version")
+                for execute in readers:
+                    execute("BEGIN")
+                    execute("PRAGMA data_version")
+                if _pragma(connection, "data_version") == before:
+                    return True
+            return False
+        finally:
+            _begin(connection, write=False)  # If another has failed, it goes on alone.
+
+    def place_of(self, engine: sa.Engine) -> object:
+        with suppress(OSError):
+            file = os.stat(engine.url.database or "")
+            return socket.gethostname(), file.st_dev, file.st_ino
+        return object()
 
     def scrub(self, connection: sa.Connection) -> bool:
         # secure_delete would miss the copies that splitting a page leaves in its unused part.

@@ -70,7 +70,7 @@ class Texts:
     def __init__(self, connection: sa.Connection, column: sa.Column[str]) -> None:
         self.last = connection.scalar(sa.select(sa.func.max(column.table.c.id))) or 0
         self._texts = np.empty(self.last + 2, object)
-        self._there = np.zeros(self.last + 2, bool)
+        self.there = np.zeros(self.last + 2, bool)
         dialect, table = dialects.of(connection), schema.name_in(connection, column.table)
         select = f"SELECT t.{column.name}, id FROM {table} t WHERE id BETWEEN ? AND ?"
         for part in in_parts(range(1, self.last + 1)):
@@ -79,11 +79,11 @@ class Texts:
                 self._texts[numbers] = np.fromiter(
                     dialect.decoded([row[0] for row in rows]), object
                 )
-                self._there[numbers] = True
+                self.there[numbers] = True
 
     def has(self, numbers: np.ndarray) -> np.ndarray:
         """A row can outlast its key, if an erasure ran in a transaction too old to see that row."""
-        return self._there.take(numbers, mode="clip")
+        return self.there.take(numbers, mode="clip")
 
     def by_number(self) -> list[str]:
         """With None for the numbers that are not in use."""
