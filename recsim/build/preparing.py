@@ -61,7 +61,7 @@ def training_of(
     if (products := listing.products) is not None:
         records = records.map(partial(_pooled, products))
         searches = searches and clicks_by_product(searches, items, products)
-    records, values, rows = records.map(_with_counts).apart(3)
+    records, values, rows = records.apart(_with_counts, 3)
     counts = everyone.has_counts and config.feedback == "auto"
     feedback = infer_feedback(values, "counts" if counts else config.feedback, config.dislike_below)
     records = records.map(partial(_cleaned, feedback))
@@ -75,8 +75,8 @@ def training_of(
         evidence = weigh_times(settled.map(_Settled.with_guests).kept())
     recency = Recency.falling(config.items.resolved(timed=evidence.ordered).recency, evidence.clock)
     # A ranking that learns has its times in the activity.
-    members = settled.map(lambda own: own.members(recency, not learns, within))
-    without_guests, with_guests, activity, histories, lots_by_piece = members.apart(5)
+    members = settled.apart(lambda own: own.members(recency, not learns, within), 5)
+    without_guests, with_guests, activity, histories, lots_by_piece = members
     lots = list(lots_by_piece.each())
     bounds = np.cumsum([0, *map(len, lots)]).tolist()
     ratings = with_guests
@@ -172,12 +172,12 @@ def _stored(histories: Shards[Histories], with_activity: bool) -> Histories:
     if not histories.cluster:
         return histories.only()
     rows = histories.map(attrgetter("indptr", "items", "levels", "values"))
+    indptr, items, levels, values = rows.stored_rows("i8", "i4", "u1", "f4")
     activity = NO_ACTIVITY
     if with_activity:
         activity = Activity(
             *histories.map(attrgetter("activity")).stored_rows("i8", "i4", "u1", "u4")
         )
-    indptr, items, levels, values = rows.stored_rows("i8", "i4", "u1", "f4")
     return Histories(indptr, items, levels, values, activity)
 
 

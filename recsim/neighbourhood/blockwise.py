@@ -7,7 +7,6 @@ its own. A row's best k overall are among its best k in those searches, so the r
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations, pairwise
-from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -21,7 +20,7 @@ from recsim.neighbourhood.weighing import Margins, weigh
 from recsim.runtime.shards import Shards, even_bounds, stacked
 from recsim.runtime.workers import Workers
 
-_BYTES_AN_ENTRY = 110  # Of a thread's memory, for each entry of one block.
+_BYTES_AN_ENTRY = 115  # Of a thread's memory, for each entry of one block.
 _LEAST_ENTRIES = 1_000_000
 
 Side = Literal["rows", "columns"]
@@ -60,9 +59,10 @@ def best_in_pairs(blocks: Shards[Any], search: Search, k: int) -> Shards[Csr]:
     for pair in pairs:
         # The neighbours within a block turn up with every partner, and are taken only once.
         own = [(spans[at], not found[at]) for at in pair]
-        both = cluster.plan(partial(_search, search, own), [[blocks.pieces[at] for at in pair]])
-        for side, at in enumerate(pair):
-            found[at] += cluster.plan(itemgetter(side), [both])
+        call = [blocks.pieces[at] for at in pair]
+        sides = cluster.plan_apart(partial(_search, search, own), [call], len(pair))
+        for at, side in zip(pair, sides, strict=True):
+            found[at] += side
     return Shards(cluster.plan(partial(_best, k), found), blocks.bounds, cluster).kept()
 
 

@@ -21,7 +21,8 @@ _LOST_SCHEDULER = "The connection to the Dask scheduler was lost. Run the job ag
 _LARGEST_TASK = 100_000  # In bytes. A larger function goes to the workers as data.
 _USUAL_MEMORY = 4 << 30  # Of a worker that states no limit.
 # Dask spills to disk by the sizes that it is told. It must leave room for the work on a piece.
-_ROOM_TO_WORK = 7
+# But it refuses a task whose pieces claim more than a worker has.
+_ROOM_TO_WORK = 4
 
 
 class LostDataError(ClusterError):
@@ -118,7 +119,12 @@ class Cluster:
     def send(self, value: Any) -> Any:
         return _send(self.client, value)
 
-    def plan(self, function: Callable[..., Any], calls: Iterable[Sequence[Any]]) -> list[Any]:
+    def plan(
+        self,
+        function: Callable[..., Any],
+        calls: Iterable[Sequence[Any]],
+        room: int = _ROOM_TO_WORK,
+    ) -> list[Any]:
         """The function of each call's pieces."""
         import cloudpickle
         from dask import delayed
@@ -126,7 +132,17 @@ class Cluster:
         pickled = cloudpickle.dumps(function)
         shared = self.send(pickled) if len(pickled) > _LARGEST_TASK else _Parcel(pickled)
         shared = delayed(shared, pure=False, traverse=False)
-        return [delayed(_make, pure=False)(shared, *pieces) for pieces in calls]
+        return [delayed(_make, pure=False)(shared, *pieces, room=room) for pieces in calls]
+
+    def plan_apart(
+        self, function: Callable[..., Sequence[Any]], calls: Iterable[Sequence[Any]], count: int
+    ) -> list[list[Any]]:
+        """For a function with several results: the plans for all first ones, and so on."""
+        from dask import delayed
+
+        # Spilled, a bundle would be read and written again for each of its members.
+        bundles = self.plan(function, calls, room=1)
+        return [[delayed(_member, pure=False)(own, at) for own in bundles] for at in range(count)]
 
     def start(self, pieces: Sequence[Any]) -> list[Any]:
         from dask import delayed
@@ -168,6 +184,10 @@ class Cluster:
 
         try:
             yield
+        except MemoryError as error:
+            raise ClusterError(
+                f"A Dask worker needs more memory for each thread. {error}"
+            ) from error
         except CancelledError, KilledWorker:
             if self.client.status != "running":
                 raise ClusterError(_LOST_SCHEDULER) from None
@@ -190,13 +210,13 @@ def despite_deaths[Result](dask: Any, work: Callable[[Cluster], Result]) -> Resu
 class _Parcel:
     """Hides a tuple or a dict from Dask, which would scatter its members one by one."""
 
-    def __init__(self, content: Any) -> None:
-        self.content = content
+    def __init__(self, content: Any, room: int = _ROOM_TO_WORK) -> None:
+        self.content, self._room = content, room
 
     def __sizeof__(self) -> int:
         arrays: list[pickle.PickleBuffer] = []
         rest = pickle.dumps(self.content, 5, buffer_callback=arrays.append)
-        return _ROOM_TO_WORK * (len(rest) + sum(array.raw().nbytes for array in arrays))
+        return self._room * (len(rest) + sum(array.raw().nbytes for array in arrays))
 
 
 def _call(function: Callable[[Any, Any], Any], block: Any, parcel: _Parcel) -> Any:
@@ -216,5 +236,9 @@ def _send(client: Any, value: Any) -> Any:
         raise ClusterError(f"The connection to the Dask cluster broke: {error}") from error
 
 
-def _make(function: _Parcel, *pieces: _Parcel) -> _Parcel:
-    return _Parcel(pickle.loads(function.content)(*(piece.content for piece in pieces)))
+def _make(function: _Parcel, *pieces: _Parcel, room: int = _ROOM_TO_WORK) -> _Parcel:
+    return _Parcel(pickle.loads(function.content)(*(piece.content for piece in pieces)), room)
+
+
+def _member(bundle: _Parcel, at: int) -> _Parcel:
+    return _Parcel(bundle.content[at])

@@ -5,8 +5,7 @@ A build reads users' rows only through `Shards`, so the same code serves both.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import batched, pairwise
-from operator import itemgetter
+from itertools import batched, chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,19 +57,17 @@ class Shards[Piece]:
             return self
         return Shards(self.cluster.start(self.pieces), self.bounds, self.cluster)
 
-    def apart(self, count: int) -> list[Shards[Any]]:
-        """Of pieces that are tuples: each member, kept by itself.
+    def apart(self, function: Callable[[Any], Sequence[Any]], count: int) -> list[Shards[Any]]:
+        """Each of a function's several results, kept by itself.
 
         All come from one pass, and a later use then reads no more from disk than it needs.
         """
-        members = [self.map(itemgetter(at)) for at in range(count)]
         if not self.cluster:
-            return members
-        pieces = self.cluster.start([piece for own in members for piece in own.pieces])
-        return [
-            Shards(own, self.bounds, self.cluster)
-            for own in batched(pieces, len(self.pieces), strict=True)
-        ]
+            return [Shards([member], self.bounds) for member in function(self.only())]
+        plans = self.cluster.plan_apart(function, zip(self.pieces), count)
+        pieces = self.cluster.start(list(chain(*plans)))
+        members = batched(pieces, len(self.pieces), strict=True)
+        return [Shards(own, self.bounds, self.cluster) for own in members]
 
     def over(self, bounds: Sequence[int]) -> Shards[Piece]:
         """The same pieces, where a function has changed their numbers of rows."""
@@ -119,7 +116,7 @@ class Shards[Piece]:
         """The same for pieces that are rows: their indptr, and a column of each of these types."""
         if not self.cluster:
             return list(self.pieces[0])
-        indptrs, *members = self.apart(len(dtypes))
+        indptrs, *members = self.apart(tuple, len(dtypes))
         indptr = np.r_[0, indptrs.joined(lambda own: np.diff(own).astype(np.int64)).cumsum()]
         columns = (
             Streamed(dtype, own.each()) for dtype, own in zip(dtypes[1:], members, strict=True)
@@ -135,8 +132,8 @@ class Shards[Piece]:
     ) -> Shards[Result]:
         """On a cluster: `cut` gives a part for each new piece, and `join` takes a piece's parts."""
         assert self.cluster
-        cuts, count = self.map(cut, *others).pieces, len(bounds) - 1
-        parts = [self.cluster.plan(itemgetter(at), zip(cuts)) for at in range(count)]
+        calls = zip(self.pieces, *(other.pieces for other in others), strict=True)
+        parts = self.cluster.plan_apart(cut, calls, len(bounds) - 1)
         return Shards(self.cluster.plan(join, parts), bounds, self.cluster)
 
 
