@@ -44,6 +44,12 @@ class Csr(NamedTuple):
         indptr = self.indptr[first : end + 1] - self.indptr[first]
         return Csr(indptr, self.indices[span].copy(), self.values[span].copy())
 
+    def within(self, columns: np.ndarray) -> Csr:
+        """A copy of the entries in the columns under a mask."""
+        keep = columns[self.indices]
+        indptr = self.indptr - np.flatnonzero(~keep).searchsorted(self.indptr)
+        return Csr(indptr, self.indices[keep], self.values[keep])
+
     def without_diagonal(self) -> Csr:
         """The same entries, with those on the diagonal set to 0."""
         return self._replace(values=self.values * (self.indices != row_of_entries(self.indptr)))

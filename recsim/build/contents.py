@@ -24,10 +24,10 @@ from recsim.sources.items import ItemNeighbours
 from recsim.sources.protocol import Core, Source
 
 _OTHER_PARTS = (
-    *(popular.PART, together.PART, repeats.PART, trending.PART, fees.PART),
+    *(popular.PART, together.PART, repeats.PART, trending.PART),
     *(attributes.PART, listing.PART, predictor.PART, queries.PART),
 )
-PARTS = SOURCES | {part.name: part for part in _OTHER_PARTS}
+PARTS = {fees.PART.name: fees.PART} | SOURCES | {part.name: part for part in _OTHER_PARTS}
 _CORE, _ITEM_NUMBERS = "core", "item numbers"
 _ACTIVITY = ("indptr", "items", "kinds", "seconds")
 _VERSIONS = {_CORE: 1, _ITEM_NUMBERS: 1} | {name: part.version for name, part in PARTS.items()}

@@ -48,9 +48,8 @@ def similar_items(rules: Rules, key: str, method: str) -> list[Scored]:
         return rules.make_list([], NO_ITEMS, (key,))
     skip = read_only(np.array([item], np.int32))
     alike = view.content_neighbours(item)
-    by_content: Tier = [Terms.of(*alike)], "content"
     if method == "content" or (item >= view.catalogue.built and method != "users"):
-        return rules.make_list([by_content], skip, (key,))
+        return rules.make_list([([Terms.of(*alike)], "content")], skip, (key,))
     tiers: list[Tier] = [([source.similar(item)], method)]
     if method != "items":
         return rules.make_list(tiers, skip, (key,))
@@ -65,7 +64,8 @@ def similar_items(rules: Rules, key: str, method: str) -> list[Scored]:
         )
         tiers[0][0].append(Terms.of(newcomers, scores))
     if len(alike[0]) and (few_likes or rules.fallback):
-        tiers.insert(0 if few_likes and is_auto and len(tiers) == 1 else len(tiers), by_content)
+        place = 0 if few_likes and is_auto and len(tiers) == 1 else len(tiers)
+        tiers.insert(place, ([Terms.of(*alike)], "content"))
     entries = rules.make_list(tiers, skip, (key,))
     if len(newcomers):
         for at, entry in enumerate(entries):

@@ -52,23 +52,34 @@ class LiveHistories:
 
         Of the items that the build lacks, it names those that are `asked_about`.
         """
-        deadline = time.monotonic() + timeout
-        while not self._count_in(user_key):
-            if outages.outage or time.monotonic() > deadline - timeout / 2:
-                return outages.stale(view.stored_history(user_key))
-            time.sleep(0.0005)
-        try:
-            if outages.outage:
-                return outages.stale(view.stored_history(user_key))
-            left = round(deadline - time.monotonic(), 3)
-            rows = outages.ask(left, self._reader.read, user_key, asked_about)
-        except RecsimError:
+        if outages.outage:
             return outages.stale(view.stored_history(user_key))
-        finally:
-            self._count_out(user_key)
+        rows = None if asked_about else self._reader.read_at_once(user_key)
+        if (rows := rows or self._read_in_time(user_key, asked_about, outages, timeout)) is None:
+            return outages.stale(view.stored_history(user_key))
         if rows.was_found:
             outages.note_read()
         return _history_of(view, user_key, rows, asked_about, self.window_start())
+
+    def _read_in_time(
+        self, user_key: str, asked_about: Collection[str], outages: OutageDetector, timeout: float
+    ) -> UserRows | None:
+        deadline = time.monotonic() + timeout
+        while not self._count_in(user_key):
+            if outages.outage or time.monotonic() > deadline - timeout / 2:
+                return None
+            time.sleep(0.0005)
+        try:
+            left = round(deadline - time.monotonic(), 3)
+            return (
+                None
+                if outages.outage
+                else outages.ask(left, self._reader.read, user_key, asked_about)
+            )
+        except RecsimError:
+            return None
+        finally:
+            self._count_out(user_key)
 
     def _count_in(self, user_key: str) -> bool:
         with self._lock:

@@ -76,7 +76,7 @@ def fit(data: Training) -> Content | None:
 def _as_activity(rows: LikedRatings) -> Activity:
     """In no order. A dislike gets a kind that is worth nothing."""
     ratings = rows.ratings
-    kinds, seconds = np.empty(len(ratings), np.uint8), np.zeros(len(ratings), np.uint32)
+    kinds, seconds = np.zeros(len(ratings), np.uint8), np.zeros(len(ratings), np.uint32)
     if ratings.times is not None:
         _convert(ratings.times, rows.liked, kinds, seconds)
     return Activity(ratings.indptr, ratings.indices, kinds, seconds)

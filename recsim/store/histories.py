@@ -13,6 +13,7 @@ from recsim.data.searches import ABSENT
 from recsim.limits import RECENT_EVENTS
 from recsim.store import schema
 from recsim.store.application.table import ApplicationTable
+from recsim.store.connections.readers import WouldWaitError
 from recsim.store.storage import Storage
 from recsim.store.tables import events, keys, sessions
 
@@ -70,6 +71,9 @@ class HistoryReader:
         self._read_own: Callable[[str], list[np.ndarray]] = (
             partial(reader, self._database.fetch) if own else lambda _: []
         )
+        self._read_at_once = None
+        if self._database.can_answer_at_once and not self._applications:
+            self._read_at_once = partial(reader, self._database.fetch_at_once)
         self._item_keys: dict[int, str] = {}
         self._types = _types_by_number({n: own for own, n in events.FIXED_TYPES.items()})
 
@@ -92,6 +96,18 @@ class HistoryReader:
             key_of = {n: key for key, n in database.read(keys.find, schema.items, wanted).items()}
         return UserRows(ratings, recent, key_of, bool(len(ratings.times) or recent))
 
+    def read_at_once(self, user_key: str) -> UserRows | None:
+        """None if it might have to wait. That spares most requests on SQLite a second thread."""
+        if self._read_at_once is None or not keys.can_be_stored(user_key):
+            return None
+        try:
+            rated, happened = self._read_at_once(user_key)
+            recent = self._own_events(happened, may_wait=False) if len(happened) else None
+        except WouldWaitError:
+            return None
+        ratings = UserRatings(rated["item_id"], rated["rating"], rated["time"])
+        return UserRows(ratings, recent, {}, bool(len(rated) or recent))
+
     def probe(self) -> None:
         """The same statements, for a user who has no rows."""
         self._read_own("")
@@ -109,12 +125,14 @@ class HistoryReader:
             known |= self._database.read(keys.texts_of, schema.items.c.key, new)
         return [known.get(number, "") for number in numbers]
 
-    def _own_events(self, rows: np.ndarray) -> UserEvents:
+    def _own_events(self, rows: np.ndarray, *, may_wait: bool = True) -> UserEvents:
         if has_more := len(rows) > RECENT_EVENTS:
             oldest = rows["time"].argmin()
             rows = rows.take(np.r_[:oldest, oldest + 1 : len(rows)])
         (names, places), numbers = self._types, rows["type_id"] + len(events.FIXED_TYPES)
         if (types := places.take(numbers, mode="clip")).min() == ABSENT:
+            if not may_wait:
+                raise WouldWaitError
             names, places = self._types = _types_by_number(self._database.read(events.type_names))
             types = places.take(numbers)
         columns = rows["time"], rows["order"], rows["session"], rows["quantity"]

@@ -292,3 +292,17 @@ def test_guests_alone_are_a_log_and_the_first_user_is_noticed(engine, database_u
     assert (tracked(theirs, "user", "order"), read("7").events) == ([(None, "2")], None)
     sql(database_url, "UPDATE order_lines SET customer_id = 7")
     assert read("7").events.items == ["X"]
+
+
+def test_a_history_is_read_at_once_only_where_nothing_could_make_it_wait(store):
+    store.rate("ann", "tent", 4)
+    store.track("ann", "lamp")
+    reader = HistoryReader(storage_of(store))
+    slow, quick = reader.read("ann"), reader.read_at_once("ann")
+    if storage_of(store).database.engine.name != "sqlite":
+        assert quick is None
+        return
+    assert (quick.ratings.ratings.tolist(), quick.events.items) == ([4], slow.events.items)
+    store.track("ann", "lamp", "a type whose name takes another read")
+    assert reader.read_at_once("ann") is None
+    assert len(reader.read("ann").events.items) == len(reader.read_at_once("ann").events.items) == 2

@@ -6,7 +6,7 @@ from recsim.data.activity import EVERY_KIND, KINDS
 from recsim.data.events import PURCHASE
 from recsim.limits import RECENT_EVENTS
 from recsim.runtime.compiled import kernel
-from recsim.sources.blend.traits import REPEATS, TRAITS
+from recsim.sources.blend.traits import IS_WITHHELD, REPEATS, TRAITS
 
 (
     STEPS_SINCE,  # Since the item's newest row. Counts and spans are logarithms.
@@ -93,7 +93,8 @@ def describe(
     kept = 0
     for at in range(count):
         bought_once = shown[at] >> PURCHASE & 1 and sums[at, GOALS] <= 1
-        if bought_once and traits[found[at], REPEATS] < _SELDOM_REPEATED:
+        is_withheld = traits.shape[1] > IS_WITHHELD and traits[found[at], IS_WITHHELD] > 0
+        if is_withheld or (bought_once and traits[found[at], REPEATS] < _SELDOM_REPEATED):
             shown[at] |= _DURABLE
         table[kept] = at
         kept += at < newest or not shown[at] & (barred | _DURABLE)

@@ -75,7 +75,7 @@ def fit_blend(data: Training) -> Content:
         learned = summary.in_words(
             weights, lesson.shares, lesson.cases, blend, sample, data.core.kinds, ordered
         )
-    return blend | {
+    whole = blend | {
         "neighbours": similar,
         "measure": "learned",
         "demand": demand.astype(np.float32) if ordered or goal != POSITIVE else None,
@@ -83,6 +83,20 @@ def fit_blend(data: Training) -> Content:
         "learned": learned,
         "accuracy": lesson.accuracy,
     }
+    fees = data.fitted.get("fees")
+    return _withholding(fees["items"], whole) if fees else whole
+
+
+def _withholding(items: np.ndarray, blend: Content) -> Content:
+    """These items still say something about a user, but no list leads to them."""
+    is_offered = np.ones(len(blend["traits"]), bool)
+    is_offered[items] = False
+    changed = {"traits": np.column_stack([blend["traits"], ~is_offered])}
+    changed |= {
+        name: blend[name] * is_offered for name in ("floor", "demand") if blend[name] is not None
+    }
+    changed |= {name: blend[name].within(is_offered) for name in ("channels", "neighbours")}
+    return blend | changed
 
 
 def goal_of(data: Training) -> int:

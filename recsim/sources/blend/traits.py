@@ -13,6 +13,7 @@ from recsim.runtime.shards import Shards
 
 POPULARITY, SHORT_TREND, TREND, LONG_TREND, REPEATS, CONVERSION, IS_NEW, NOW, CONSTANT = range(9)
 TRAITS = 9
+IS_WITHHELD = TRAITS  # One more column, which a served blend has if some items are never offered.
 TRENDS = [SHORT_TREND, TREND, LONG_TREND, NOW]
 # Ages are shares of all rows, so one set of spans suits a month of data and ten years.
 _SPANS = np.array([0.005, 0.03, 0.15, np.inf])

@@ -14,7 +14,7 @@ from recsim.errors import DatabaseError, InputError
 from recsim.runtime.progress import log
 from recsim.store import dialects, schema, versions
 from recsim.store.connections import cancelling, changes, forking, urls
-from recsim.store.connections.readers import KeptReaders, fetch_pooled
+from recsim.store.connections.readers import KeptReaders, WouldWaitError, fetch_pooled
 from recsim.store.dialects.base import driver_of
 
 type Work[Result] = Callable[
@@ -46,9 +46,8 @@ class Database:
         self._gate = forking.gate_of(engine)
         self._failures = (sa.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
         self._is_own_file = self.is_own and dialect.in_process and not dialect.in_memory(engine.url)
-        self._fetch = (
-            KeptReaders(engine).fetch if self._is_own_file else partial(fetch_pooled, engine)
-        )
+        self._kept = KeptReaders(engine) if self._is_own_file else None
+        self._fetch = self._kept.fetch if self._kept else partial(fetch_pooled, engine)
         self._checked = False
 
     def apart(self) -> Database:
@@ -161,6 +160,17 @@ class Database:
                 self._fail_if_unreachable(error)
         # The long way waits for locks, reconnects and explains a failure.
         return self.read(self.dialect.fetch_on, sql, *parameters)
+
+    @property
+    def can_answer_at_once(self) -> bool:
+        return self._kept is not None and self._has_short_cuts
+
+    def fetch_at_once(self, sql: str, *parameters: Any) -> list[Any]:
+        """`fetch` that needs no thread to time it, as it raises `WouldWaitError` instead."""
+        if self._kept and self._checked:
+            with suppress(*self._failures), self._gate:
+                return self._kept.fetch_at_once(sql, parameters)
+        raise WouldWaitError
 
     def query(self, select: sa.Select[Any], parameters: dict[str, Any]) -> list[Any]:
         """`fetch`, for SQLAlchemy's look-up of an id in the application's table."""

@@ -11,6 +11,10 @@ from recsim.store.connections import cancelling
 _MOST_KEPT = 8
 
 
+class WouldWaitError(Exception):
+    """This read can't be answered without waiting."""
+
+
 def fetch_pooled(engine: sa.Engine, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
     dialect, pooled = dialects.of(engine), engine.raw_connection()
     driver, is_dead = pooled.dbapi_connection, False
@@ -28,7 +32,10 @@ def fetch_pooled(engine: sa.Engine, sql: str, parameters: tuple[Any, ...]) -> li
 
 
 class KeptReaders:
-    """For a SQLite file opened by URL, where a trip through the pool costs as much as the read."""
+    """For a SQLite file opened by URL, where a trip through the pool costs as much as the read.
+
+    They never wait for a lock. The caller then takes the long way.
+    """
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
@@ -41,6 +48,18 @@ class KeptReaders:
         except IndexError:
             reader = self._engine.raw_connection()
             reader.detach()
+            reader.cursor().execute("PRAGMA busy_timeout = 0")
+        return self._read(reader, sql, parameters)
+
+    def fetch_at_once(self, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
+        """Opening a connection could wait for a lock, so it takes only an idle one."""
+        try:
+            reader = self._idle.pop()
+        except IndexError:
+            raise WouldWaitError from None
+        return self._read(reader, sql, parameters)
+
+    def _read(self, reader: Any, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
         try:
             return reader.dbapi_connection.execute(sql, parameters).fetchall()
         finally:

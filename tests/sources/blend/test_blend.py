@@ -163,3 +163,19 @@ def test_only_the_newest_rows_of_a_huge_account_are_weighed():
 def test_a_history_entry_that_is_no_id_or_pair_is_refused(model, entry):
     with pytest.raises(recsim.InputError, match="history: "):
         model.recommend(history=[entry])
+
+
+def test_postage_is_never_offered_though_every_order_has_it():
+    rows = [
+        {"user": user, "item": item, "order": f"{user}-{day}", "time": START + day * DAY}
+        for user in range(60)
+        for day in range(3)
+        for item in ("post", f"tea-{user % 5}", f"cup-{(user + day) % 7}")
+    ]
+    lists = {}
+    for title in "Postage", "Posy of roses":
+        model = recsim.fit(None, events=rows, items=[("post", title), ("tea-1", "Green tea")])
+        asked = model.recommend(1, 3), model.recommend(n=3), model.similar_items("tea-1", 3)
+        lists[title] = [*map(ids, asked), next(model.recommend_all(3))["item"].tolist()]
+    assert not any("post" in listed for listed in lists["Postage"])
+    assert all("post" in listed for listed in lists["Posy of roses"])
