@@ -14,6 +14,7 @@ NAMES = [
     "nights",
     "evaluating",
     "experiments",
+    "calls",
     "catalogue",
     "shop_lists",
     "web_shop",

@@ -76,7 +76,8 @@ def _outcomes(storage: Storage, experiment: Experiment) -> tuple[pd.DataFrame, s
 
 def _deeds(storage: Storage, experiment: Experiment, feedback: Feedback) -> pd.DataFrame:
     """Events and ratings in one table, with ids as keys and times in microseconds."""
-    events, ratings = snapshot.all_events(storage), snapshot.all_ratings(storage)
+    events = snapshot.all_events(storage, experiment.started)
+    ratings = snapshot.all_ratings(storage)
     likes = feedback.liked(feedback.clean(ratings["rating"].to_numpy(np.float32)))
     ratings["type"] = np.where(likes, "rating", "dislike")
     tables = []
