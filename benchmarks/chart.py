@@ -15,8 +15,8 @@ bars = axes.barh(
     [name.replace("`", "") for name in names], list(map(float, ratios)), color="#2a6f97"
 )
 axes.bar_label(bars, [f"{ratio}x" for ratio in ratios], padding=3)
-axes.set(xscale="log", xlim=(1, 150), xlabel="times as fast as the peer (log scale)")
-axes.set_xticks([1, 2, 5, 10, 20, 50, 100], ["1", "2", "5", "10", "20", "50", "100"])
+axes.set(xscale="log", xlim=(1, 20), xlabel="times as fast as the peer (log scale)")
+axes.set_xticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
 axes.invert_yaxis()
 axes.spines[["top", "right"]].set_visible(False)
 figure.savefig(PAGE.with_suffix(".png"), dpi=100, metadata={"Software": None})
