@@ -47,8 +47,7 @@ class Csr(NamedTuple):
     def within(self, columns: np.ndarray) -> Csr:
         """A copy of the entries in the columns under a mask."""
         keep = columns[self.indices]
-        indptr = self.indptr - np.flatnonzero(~keep).searchsorted(self.indptr)
-        return Csr(indptr, self.indices[keep], self.values[keep])
+        return Csr(indptr_keeping(self.indptr, keep), self.indices[keep], self.values[keep])
 
     def without_diagonal(self) -> Csr:
         """The same entries, with those on the diagonal set to 0."""
@@ -92,6 +91,11 @@ def indptr_of(lengths: np.ndarray) -> np.ndarray:
     indptr = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=indptr[1:])
     return indptr
+
+
+def indptr_keeping(indptr: np.ndarray, keep: np.ndarray) -> np.ndarray:
+    """Of the same rows, with only the entries under a mask."""
+    return indptr - np.flatnonzero(~keep).searchsorted(indptr)
 
 
 def row_of_entries(indptr: np.ndarray) -> np.ndarray:

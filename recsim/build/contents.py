@@ -27,6 +27,7 @@ _OTHER_PARTS = (
     *(popular.PART, together.PART, repeats.PART, trending.PART),
     *(attributes.PART, listing.PART, predictor.PART, queries.PART),
 )
+# Fees are fitted first, as the blend withholds them.
 PARTS = {fees.PART.name: fees.PART} | SOURCES | {part.name: part for part in _OTHER_PARTS}
 _CORE, _ITEM_NUMBERS = "core", "item numbers"
 _ACTIVITY = ("indptr", "items", "kinds", "seconds")

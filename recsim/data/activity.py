@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from recsim.arrays.csr import entries_of
+from recsim.arrays.csr import entries_of, indptr_keeping
 from recsim.data.events import DISLIKED, KNOWN_TYPES, REFUND, REMOVE_FROM_CART, VIEW
 from recsim.data.feedback import Feedback
 from recsim.runtime.shards import Shards
@@ -56,7 +56,7 @@ class Activity(NamedTuple):
     def subset(self, keep: np.ndarray) -> Activity:
         if keep.all():
             return self
-        indptr = self.indptr - np.flatnonzero(~keep).searchsorted(self.indptr)
+        indptr = indptr_keeping(self.indptr, keep)
         return Activity(indptr, *(column[keep] for column in self[1:])).locked()
 
     def at(self, rows: np.ndarray) -> Activity:

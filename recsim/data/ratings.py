@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from recsim.arrays.csr import Csr, row_of_entries
+from recsim.arrays.csr import Csr, indptr_keeping, row_of_entries
 from recsim.arrays.sorting import sort_with_rows
 from recsim.data.future import precedence
 from recsim.data.times import NO_TIME
@@ -43,7 +43,7 @@ class Ratings:
             return self
         return replace(
             self,
-            indptr=self._indptr_of(keep),
+            indptr=indptr_keeping(self.indptr, keep),
             indices=self.indices[keep],
             values=self.values[keep],
             times=None if self.times is None else self.times[keep],
@@ -55,17 +55,13 @@ class Ratings:
         """Users x items, holding `values` (default: ones) at the entries under `keep`."""
         indptr, indices = self.indptr, self.indices
         if keep is not None and not keep.all():
-            indptr, indices = self._indptr_of(keep), indices[keep]
+            indptr, indices = indptr_keeping(self.indptr, keep), indices[keep]
             values = None if values is None else values[keep]
         if values is None:
             values = np.ones(len(indices), np.float32)
         matrix = Csr(indptr, indices, values).to_scipy(len(self.items))
         matrix.has_canonical_format = True
         return matrix
-
-    def _indptr_of(self, keep: np.ndarray) -> np.ndarray:
-        dropped_before = np.flatnonzero(~keep).searchsorted(self.indptr)
-        return self.indptr - dropped_before
 
 
 class LikedRatings(NamedTuple):

@@ -17,9 +17,8 @@ from recsim.store.connections import cancelling, changes, forking, urls
 from recsim.store.connections.readers import KeptReaders, WouldWaitError, fetch_pooled
 from recsim.store.dialects.base import driver_of
 
-type Work[Result] = Callable[
-    ..., Result
-]  # Of a connection, and the arguments that come with the work.
+# Of a connection, and the arguments that come with the work.
+type Work[Result] = Callable[..., Result]
 
 PATIENCE_SECONDS = 1800  # An import of some hundred million rows holds SQLite for minutes.
 _WARN_SECONDS = 20
@@ -45,15 +44,15 @@ class Database:
         self.is_own = engine is not given
         self._gate = forking.gate_of(engine)
         self._failures = (sa.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error)
-        self._is_own_file = self.is_own and dialect.in_process and not dialect.in_memory(engine.url)
-        self._kept = KeptReaders(engine) if self._is_own_file else None
+        is_own_file = self.is_own and dialect.in_process and not dialect.in_memory(engine.url)
+        self._kept = KeptReaders(engine) if is_own_file else None
         self._fetch = self._kept.fetch if self._kept else partial(fetch_pooled, engine)
         self._checked = False
 
     def apart(self) -> Database:
         """The same database through a pool of its own, which nobody else's reads can use up."""
         pool = self.engine.pool
-        if self._is_own_file or not isinstance(pool, sa.QueuePool):
+        if self._kept or not isinstance(pool, sa.QueuePool):
             return self
         engine = copy.copy(getattr(self.engine, "_proxied", self.engine))
         engine.pool = pool.recreate()
